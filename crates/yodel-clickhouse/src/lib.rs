@@ -1,0 +1,1 @@
+//! The ClickHouse dialect of yodel.

@@ -1,0 +1,1 @@
+//! The vocabulary of yodel: objects, steps, migrations, config and the dialect traits.

@@ -1,0 +1,1 @@
+//! Plan, apply, resume and lint, written once over the dialect traits.

@@ -1,0 +1,1 @@
+//! Who may apply what: the approval ledger and the gate.

@@ -1,0 +1,1 @@
+//! Projects, real servers and the oracle, for tests and benchmarks.
