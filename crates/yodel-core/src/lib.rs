@@ -1,1 +1,38 @@
 //! The vocabulary of yodel: objects, steps, migrations, config and the dialect traits.
+//!
+//! This crate knows no SQL grammar, no driver and no terminal.
+
+pub mod config;
+mod dialect;
+mod effect;
+mod error;
+pub mod hash;
+pub mod history;
+pub mod migration;
+mod object;
+mod server;
+mod source;
+mod step;
+
+pub use dialect::*;
+pub use effect::*;
+pub use error::*;
+pub use object::*;
+pub use server::*;
+pub use source::*;
+pub use step::*;
+
+/// `1 table`, `2 tables`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The known word that `typed` is most likely a misspelling of.
+pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    known
+        .into_iter()
+        .map(|word| (strsim::jaro_winkler(&typed.to_lowercase(), &word.to_lowercase()), word))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, word)| word)
+}

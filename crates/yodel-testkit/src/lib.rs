@@ -1,1 +1,5 @@
 //! Projects, real servers and the oracle, for tests and benchmarks.
+
+mod project;
+
+pub use project::{Project, Run};

@@ -1,0 +1,110 @@
+//! One environment's settings, with variables and defaults filled in.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, Role};
+
+#[derive(Clone, Debug)]
+pub struct Environment {
+    pub name: String,
+    pub reader: Url,
+    pub writer: Url,
+    pub gate: Gate,
+    /// `schemas` or `databases`.
+    pub namespaces: Option<Vec<String>>,
+    /// The schema or database that holds yodel's own tables.
+    pub history: String,
+    /// ClickHouse only. The dialect reads it: a string, or the long form's table.
+    pub topology: Option<serde_json::Value>,
+    pub timeouts: Timeouts,
+}
+
+/// When an apply waits for an approval, from the strictest to the most open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Gate {
+    #[default]
+    Always,
+    Never,
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timeouts {
+    /// How long a statement waits for a table's lock, and so holds others up.
+    pub lock: Duration,
+    /// How many more times it then tries.
+    pub lock_retries: u32,
+    /// For a change of the catalog alone. Zero is no limit.
+    pub statement: Duration,
+    /// For a statement that reads or rewrites rows. Zero is no limit.
+    pub scan: Duration,
+    /// How long an apply waits for another's lock.
+    pub lock_wait: Duration,
+    /// ClickHouse only: how long a dead runner's lock lasts.
+    pub lock_ttl: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            lock: Duration::from_secs(5),
+            lock_retries: 5,
+            statement: Duration::from_secs(60),
+            scan: Duration::ZERO,
+            lock_wait: Duration::ZERO,
+            lock_ttl: Duration::from_secs(60),
+        }
+    }
+}
+
+/// Where a connection URL comes from. It may hold a password, so it is never printed.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Url {
+    Written(String),
+    Variable(String),
+}
+
+impl fmt::Debug for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Written(_) => f.write_str("Written(..)"),
+            Self::Variable(name) => write!(f, "Variable({name})"),
+        }
+    }
+}
+
+impl Environment {
+    /// An environment with every default, such as a scratch server's.
+    pub fn at(name: &str, url: Url) -> Self {
+        Self {
+            name: name.to_owned(),
+            reader: url.clone(),
+            writer: url,
+            gate: Gate::default(),
+            namespaces: None,
+            history: "yodeler".to_owned(),
+            topology: None,
+            timeouts: Timeouts::default(),
+        }
+    }
+
+    /// The role's connection URL, which may hold a password.
+    pub fn url(&self, role: Role) -> Result<String> {
+        match if role == Role::Reader { &self.reader } else { &self.writer } {
+            Url::Written(url) => Ok(url.clone()),
+            Url::Variable(name) => super::file::variable(name).ok_or_else(|| {
+                Error::new(format!("the variable {name} is not set"))
+                    .hint(format!("set it to the URL of environment `{}`", self.name))
+            }),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! `yodel.toml`.
+
+mod environment;
+mod file;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use environment::{Environment, Gate, Timeouts, Url};
+
+use crate::{Error, Result, Source, closest};
+
+pub const FILE_NAME: &str = "yodel.toml";
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub dialect: DialectName,
+    pub workflow: Workflow,
+    /// Patterns of live objects that are someone else's.
+    pub ignore: Vec<String>,
+    pub environments: BTreeMap<String, Environment>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DialectName {
+    Postgres,
+    Clickhouse,
+}
+
+impl fmt::Display for DialectName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Workflow {
+    /// Reviewed migrations in `migrations/`.
+    #[default]
+    Versioned,
+    /// No migrations: each plan is the difference between the server and `schema/`.
+    Declarative,
+}
+
+impl Config {
+    pub fn parse(source: &Source) -> Result<Self> {
+        file::parse(source)
+    }
+
+    pub fn environment(&self, name: &str) -> Result<&Environment> {
+        self.environments.get(name).ok_or_else(|| {
+            let names: Vec<_> = self.environments.keys().map(String::as_str).collect();
+            let hint = match closest(name, names.iter().copied()) {
+                Some(known) => format!("did you mean `{known}`?"),
+                None if names.is_empty() => format!("add [environments.{name}] with its url"),
+                None => format!("it has: {}", names.join(", ")),
+            };
+            Error::new(format!("{FILE_NAME} has no environment `{name}`")).hint(hint)
+        })
+    }
+}
+
+/// Reads `500ms`, `30s`, `10m` or `7d`. A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text)).map_err(
+        |_| Error::new(format!("`{text}` is not a duration such as 500ms, 30s, 10m or 1h")),
+    )
+}

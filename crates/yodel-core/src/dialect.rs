@@ -1,0 +1,111 @@
+//! What yodel needs of a database's SQL. Nothing here but `connect` and `emulator` does I/O.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use serde::Serialize;
+
+use crate::config::Environment;
+use crate::{
+    Action, DataStep, Definitions, Delta, Difference, Effect, Emulator, ObjectId, Place, Result,
+    Role, Server, Source,
+};
+
+/// The stack of every thread that parses. Parsers recurse, and refuse what would not fit.
+pub const STACK_BYTES: usize = 256 << 20;
+
+pub trait Dialect: Sync {
+    /// Finds the statements of a migration. A syntax error has its place.
+    fn split(&self, source: &Source) -> Result<Vec<Piece>>;
+
+    /// Reads schema files, in path order. A statement waits for what it names.
+    fn declare(&self, files: &[Source]) -> Result<Declared>;
+
+    /// Reads a recorded or a live schema. Its objects may name others that it does not hold.
+    fn restore(&self, definitions: &Definitions) -> Result<Box<dyn Schema>>;
+
+    /// The schema or database, unquoted, that an object is or lives in.
+    fn namespace_of(&self, object: &ObjectId) -> Option<String>;
+
+    fn connect(&self, environment: &Environment, role: Role) -> Result<Box<dyn Server>>;
+
+    fn emulator(&self) -> &dyn Emulator;
+}
+
+/// A statement of a file: from its first token to its last, without the `;`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Piece {
+    pub range: Range<usize>,
+    pub kind: PieceKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PieceKind {
+    Statement,
+    Begin,
+    Commit,
+}
+
+pub struct Declared {
+    pub schema: Box<dyn Schema>,
+    /// What was left out, such as ownership and data statements.
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Notice {
+    pub message: String,
+    pub place: Option<Place>,
+}
+
+/// An in-memory catalog.
+pub trait Schema: Any + Send + Sync {
+    fn duplicate(&self) -> Box<dyn Schema>;
+
+    /// Every object as SQL. [`Dialect::restore`] of it gives an equal schema.
+    fn definitions(&self) -> Definitions;
+
+    /// Runs a step's statements as the server would, and says what they do to a live database.
+    fn run_sql(&mut self, statements: &[String]) -> Result<Effect>;
+
+    /// Makes the change that a data step or a manual step stands for.
+    fn run_data_step(&mut self, step: &DataStep) -> Result<Effect>;
+
+    /// Ends a migration: settings reset, and its new tables now count as live ones.
+    /// Returns at least the objects that it changed, at a cost that grows only with those.
+    fn end_migration(&mut self) -> Delta;
+
+    /// The steps that turn this schema into `target`, in the order in which they run.
+    fn diff(&self, target: &dyn Schema) -> Result<Diff>;
+
+    /// Each property in which `found` differs from this schema. Empty exactly when `diff` is.
+    fn differences(&self, found: &dyn Schema) -> Vec<Difference>;
+
+    /// The given objects, and all that are part of them or cannot exist without them.
+    fn with_dependents(&self, objects: &BTreeSet<ObjectId>) -> BTreeSet<ObjectId>;
+
+    /// The schema as files that a person would keep, with paths under `schema/`.
+    fn files(&self) -> Vec<Source>;
+}
+
+impl dyn Schema {
+    pub fn run(&mut self, action: &Action) -> Result<Effect> {
+        match action {
+            Action::Sql(statements) => self.run_sql(statements),
+            Action::Data(step) => self.run_data_step(step),
+        }
+    }
+
+    /// The dialect's own type. A project has one dialect, so no other can arrive.
+    pub fn concrete<S: Schema>(&self) -> &S {
+        (self as &dyn Any).downcast_ref().expect("schemas of one dialect")
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Diff {
+    pub actions: Vec<Action>,
+    /// Advice for the author, such as a drop and an add that look like a rename.
+    pub hints: Vec<String>,
+}

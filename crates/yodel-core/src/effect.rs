@@ -1,0 +1,163 @@
+//! What a step does to a database: its rules, classes, locks and hazards.
+//!
+//! A dialect derives these from a statement and the schema before it. They are never stored.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ObjectId;
+
+/// A change rule, such as SQLPG201, "Add a column".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Rule {
+    pub id: &'static str,
+    pub title: &'static str,
+}
+
+/// How much work a change is for the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Class {
+    Create,
+    Metadata,
+    /// Changes rows, not the schema.
+    Data,
+    Validate,
+    Concurrently,
+    Rewrite,
+    Expand,
+    Rebuild,
+    Replace,
+    Drop,
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Who waits while a lock is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Blocks {
+    /// Neither readers nor writers.
+    Nobody,
+    Writes,
+    ReadsAndWrites,
+}
+
+/// A lock on an object that existed before the migration.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Lock {
+    /// The server's name for it: `ACCESS EXCLUSIVE`.
+    pub mode: &'static str,
+    pub relation: String,
+    pub blocks: Blocks,
+}
+
+/// A migration lint rule that a step trips.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Hazard {
+    /// Such as `pg-lock`. The engine itself derives `destructive` and `data-dependent`.
+    pub rule: &'static str,
+    /// What would happen in production.
+    pub consequence: String,
+    /// The form that avoids it.
+    pub remedy: String,
+}
+
+/// Rows that a step would fail on, or lose.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Precheck {
+    /// Follows a count: "rows where email is NULL".
+    pub counts: String,
+    /// Returns one number.
+    pub count_sql: String,
+    /// Returns the rows, for the person who must fix them.
+    pub rows_sql: String,
+    /// The tables that it reads. After a pending step changes one, the check waits for its step.
+    pub reads: Vec<String>,
+    /// When false, the plan shows the count and the step runs anyway, as for a new TTL.
+    pub refuses: bool,
+}
+
+/// How a step must be sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sending {
+    #[default]
+    Normal,
+    /// The server refuses it inside a transaction.
+    Alone,
+    /// It changes only the session, so a resumed migration sends it again.
+    Setting,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Effect {
+    /// The object that the step is about. For an index build, the index.
+    pub object: Option<ObjectId>,
+    /// The table whose size decides how long it takes, by its name before the step.
+    pub table: Option<String>,
+    pub rules: Vec<Rule>,
+    pub classes: BTreeSet<Class>,
+    /// What it loses for good, or may lose: "the values of column public.orders.note".
+    pub loses: Option<String>,
+    pub locks: Vec<Lock>,
+    pub hazards: Vec<Hazard>,
+    pub prechecks: Vec<Precheck>,
+    /// yodel cannot see what it does to the schema, as with `DO` and `CALL`.
+    pub opaque: bool,
+    /// It adds rows, which a checkpoint would leave out.
+    #[serde(skip)]
+    pub inserts: bool,
+    /// Its time grows with the rows, so it runs under the scan timeout.
+    #[serde(skip)]
+    pub scans: bool,
+    #[serde(skip)]
+    pub sending: Sending,
+    /// The statements that give back the old names of what it renames or moves, where a diff
+    /// would drop and create instead and lose data. A revert sends them.
+    #[serde(skip)]
+    pub undo: Vec<String>,
+}
+
+impl Effect {
+    pub fn is_destructive(&self) -> bool {
+        self.loses.is_some()
+    }
+
+    /// Adds the effect of a later statement of the same step.
+    pub fn absorb(&mut self, other: Self) {
+        fn extend<T: PartialEq>(kept: &mut Vec<T>, more: Vec<T>) {
+            for item in more {
+                if !kept.contains(&item) {
+                    kept.push(item);
+                }
+            }
+        }
+        self.object = self.object.take().or(other.object);
+        self.table = self.table.take().or(other.table);
+        self.loses =
+            [self.loses.take(), other.loses].into_iter().flatten().reduce(|a, b| a + "; " + &b);
+        extend(&mut self.rules, other.rules);
+        self.classes.extend(other.classes);
+        extend(&mut self.locks, other.locks);
+        extend(&mut self.hazards, other.hazards);
+        extend(&mut self.prechecks, other.prechecks);
+        self.undo.splice(..0, other.undo);
+        self.opaque |= other.opaque;
+        self.inserts |= other.inserts;
+        self.scans |= other.scans;
+    }
+
+    /// `SQLPG201 metadata`, as comments and plans show it.
+    pub fn label(&self) -> String {
+        let rules = self.rules.iter().map(|rule| rule.id.to_owned());
+        let classes = self.classes.iter().map(Class::to_string);
+        let destructive = self.is_destructive().then(|| "destructive".to_owned());
+        rules.chain(classes).chain(destructive).collect::<Vec<_>>().join(" ")
+    }
+}

@@ -1,0 +1,135 @@
+//! Migrations on disk. A write that is cut short leaves only a hidden entry, which reads skip.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use rayon::prelude::*;
+use walkdir::WalkDir;
+
+use super::{DIRECTORY, Folder, MANIFEST_FILE, Manifest, Migration, SQL_FILE, checksum, name_in};
+use crate::config::DialectName;
+use crate::{Error, Result, Source, hash};
+
+fn is_hidden(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
+}
+
+impl Folder {
+    /// Reads the migrations of the project at `root`.
+    pub fn read(root: &Path, dialect: DialectName) -> Result<Self> {
+        let directory = root.join(DIRECTORY);
+        if !directory.exists() {
+            return Ok(Self::default());
+        }
+        let mut entries = fs::read_dir(&directory)
+            .and_then(|entries| {
+                entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()
+            })
+            .map_err(Error::io("read", &directory))?;
+        entries.retain(|name| !is_hidden(name));
+        entries.sort();
+        let read: Vec<_> = entries
+            .par_iter()
+            .map(|name| read_entry(root, &name.to_string_lossy(), dialect))
+            .collect();
+        let mut folder = Self::default();
+        for entry in read {
+            match entry {
+                Ok(migration) => folder.migrations.extend(migration),
+                Err(error) => folder.unreadable.push(error),
+            }
+        }
+        Ok(folder)
+    }
+}
+
+fn read_entry(root: &Path, id: &str, dialect: DialectName) -> Result<Option<Migration>> {
+    let relative = format!("{DIRECTORY}/{id}");
+    let directory = root.join(&relative);
+    if name_in(id).is_none() {
+        // A README may sit beside the migrations; SQL that would never run may not.
+        if directory.is_file() && !id.to_lowercase().ends_with(".sql") {
+            return Ok(None);
+        }
+        return Err(Error::new(format!(
+            "{relative} is not a migration folder, such as 20270102T1504-add-email"
+        ))
+        .hint("move it away; `yodel new <name> --sql` starts a hand-written migration"));
+    }
+    let json = Source::read(root, &format!("{relative}/{MANIFEST_FILE}"))?;
+    let (manifest, written) = Manifest::parse(&json)?;
+    if manifest.id != id {
+        let error = Error::new(format!("the id is {}, but the folder is {id}", manifest.id));
+        return Err(error.at(json.place(0)).hint("give the folder its old name"));
+    }
+    if manifest.dialect != dialect {
+        let message =
+            format!("this migration is for {}, but the project is for {dialect}", manifest.dialect);
+        return Err(Error::new(message).at(json.place(0)));
+    }
+    let sql = Source::read(root, &format!("{relative}/{SQL_FILE}"))?;
+    let attachments = hash_attachments(&directory)?;
+    let checksum = checksum(&sql, written, &attachments);
+    Ok(Some(Migration { manifest, sql, attachments, checksum }))
+}
+
+/// Hidden files, such as `.DS_Store` and an editor's swap file, are not part of a migration.
+fn hash_attachments(directory: &Path) -> Result<BTreeMap<String, String>> {
+    let mut hashes = BTreeMap::new();
+    let entries = WalkDir::new(directory).min_depth(1).into_iter();
+    for entry in entries.filter_entry(|entry| !is_hidden(entry.file_name())) {
+        let entry = entry.map_err(Error::io("read", directory))?;
+        let path = entry.path();
+        let name =
+            path.strip_prefix(directory).unwrap_or(path).to_string_lossy().replace('\\', "/");
+        if entry.file_type().is_dir() || name == SQL_FILE || name == MANIFEST_FILE {
+            continue;
+        }
+        let hash = match String::from_utf8(fs::read(path).map_err(Error::io("read", path))?) {
+            Ok(text) => hash::of_bytes(Source::new(&name, text).text),
+            Err(binary) => hash::of_bytes(binary.as_bytes()),
+        };
+        hashes.insert(name, hash);
+    }
+    Ok(hashes)
+}
+
+/// Adds a migration's folder, whole or not at all.
+pub fn write_migration(root: &Path, migration: &Migration) -> Result<()> {
+    let directory = root.join(DIRECTORY);
+    let target = directory.join(migration.id());
+    if target.exists() {
+        return Err(Error::new(format!("{DIRECTORY}/{} is already there", migration.id()))
+            .hint("choose another name, or write it again with --replace"));
+    }
+    let write = || {
+        fs::create_dir_all(&directory)?;
+        let staging = tempfile::Builder::new().prefix(".yodel-").tempdir_in(&directory)?;
+        let staged = staging.path().join(migration.id());
+        fs::create_dir(&staged)?;
+        write_synced(&staged.join(SQL_FILE), &migration.sql.text)?;
+        write_synced(&staged.join(MANIFEST_FILE), &migration.manifest.to_json())?;
+        fs::rename(staged, &target)
+    };
+    write().map_err(Error::io("write", &target))
+}
+
+/// Replaces a file, whole or not at all.
+pub fn replace_file(path: &Path, text: &str) -> Result<()> {
+    let write = || {
+        let directory = path.parent().unwrap_or(Path::new("."));
+        let staging = tempfile::Builder::new().prefix(".yodel-").tempdir_in(directory)?;
+        let staged = staging.path().join("staged");
+        write_synced(&staged, text)?;
+        fs::rename(staged, path)
+    };
+    write().map_err(Error::io("write", path))
+}
+
+fn write_synced(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(text.as_bytes())?;
+    file.sync_all()
+}

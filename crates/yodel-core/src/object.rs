@@ -1,0 +1,111 @@
+//! Objects by name, and schemas as SQL text per object: the form that is stored and hashed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+/// A database object, such as `table public.orders`. Stored as `table:public.orders`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct ObjectId {
+    /// The database's own word, in lower case: `table`, `materialized view`.
+    pub kind: String,
+    /// As the dialect writes it, quoted only where needed: `public."Orders"`,
+    /// `public.add(integer, integer)`, `audit on public.orders`.
+    pub name: String,
+}
+
+impl ObjectId {
+    pub fn new(kind: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { kind: kind.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
+
+impl From<ObjectId> for String {
+    fn from(id: ObjectId) -> Self {
+        format!("{}:{}", id.kind, id.name)
+    }
+}
+
+impl TryFrom<String> for ObjectId {
+    type Error = String;
+
+    fn try_from(stored: String) -> Result<Self, String> {
+        let (kind, name) =
+            stored.split_once(':').ok_or_else(|| format!("`{stored}` is not kind:name"))?;
+        Ok(Self::new(kind, name))
+    }
+}
+
+/// A schema as text: for each object, the `;`-terminated statements that make it.
+pub type Definitions = BTreeMap<ObjectId, String>;
+
+/// The objects that changed, each with its new definition, or `None` if it is gone.
+pub type Delta = BTreeMap<ObjectId, Option<String>>;
+
+/// Brings `definitions` to the state after `delta`.
+pub fn apply_delta(definitions: &mut Definitions, delta: &Delta) {
+    for (id, definition) in delta {
+        match definition {
+            Some(sql) => definitions.insert(id.clone(), sql.clone()),
+            None => definitions.remove(id),
+        };
+    }
+}
+
+/// The delta that turns `old` into `new`, by text.
+pub fn delta_between(old: &Definitions, new: &Definitions) -> Delta {
+    let gone = old.keys().filter(|id| !new.contains_key(id)).map(|id| (id.clone(), None));
+    let changed = new.iter().filter(|(id, sql)| old.get(id) != Some(sql));
+    gone.chain(changed.map(|(id, sql)| (id.clone(), Some(sql.clone())))).collect()
+}
+
+/// One way in which two schemas differ.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Difference {
+    pub object: ObjectId,
+    /// Such as `column total: default`. `None` when the object is on one side only.
+    pub property: Option<String>,
+    /// The value on each side; `None` where that side lacks it.
+    pub expected: Option<String>,
+    pub found: Option<String>,
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [expected, found] =
+            [&self.expected, &self.found].map(|value| value.as_deref().unwrap_or("none"));
+        match &self.property {
+            Some(property) => {
+                write!(f, "{}: {property}: expected {expected}, found {found}", self.object)
+            }
+            None if self.found.is_none() => write!(f, "{}: missing", self.object),
+            None => write!(f, "{}: not expected", self.object),
+        }
+    }
+}
+
+/// The part of a server that an environment covers.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// PostgreSQL schemas or ClickHouse databases, unquoted. `None` is what adoption takes:
+    /// every schema that users made, or the database in the URL.
+    pub namespaces: Option<Vec<String>>,
+    /// Objects that are someone else's.
+    pub ignore: Vec<WildMatch>,
+}
+
+impl Scope {
+    /// Whether `ignore` matches an unquoted name, such as `public.events_p1`.
+    pub fn ignores(&self, name: &str) -> bool {
+        self.ignore.iter().any(|pattern| pattern.matches(name))
+    }
+}

@@ -1,0 +1,220 @@
+//! What yodel needs of a live server. A driver hides its runtime behind these blocking calls.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::config::Environment;
+use crate::history::{Row, Spelling};
+use crate::{Definitions, Difference, Effect, ObjectId, Result, Schema, Scope};
+
+/// Whose credentials a command uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Reader,
+    Writer,
+}
+
+pub trait Server: Send {
+    fn info(&self) -> &ServerInfo;
+
+    // Reading: these take no lock, write nothing, and work for a read-only user.
+
+    /// The rows after `seq`, in order. None if there is no history yet.
+    fn history(&mut self, after: i64) -> Result<Vec<Row>>;
+
+    /// The newest spelling of each object.
+    fn spellings(&mut self) -> Result<BTreeMap<ObjectId, Spelling>>;
+
+    /// The live objects in scope, without yodel's own or anything that moves by itself.
+    /// The same for the reader and the writer; an object that cannot be read is an error.
+    fn catalog(&mut self, scope: &Scope) -> Result<Catalog>;
+
+    /// For each of `expected.differences(live)`, whether it is only the server's rewriting.
+    fn settle(
+        &mut self,
+        expected: &dyn Schema,
+        live: &dyn Schema,
+        differences: &[Difference],
+    ) -> Result<Vec<Verdict>>;
+
+    /// Estimated sizes of those of the tables that exist, in one round trip.
+    fn sizes(&mut self, tables: &[String]) -> Result<BTreeMap<String, Size>>;
+
+    /// The first row of a user's query, as text. The server holds the query to reading.
+    fn first_row(&mut self, sql: &str) -> Result<Option<Vec<Option<String>>>>;
+
+    // Writing: only between a `try_lock` that succeeded and `unlock`.
+
+    /// Tries once for the environment's lock, which is held until `unlock` or the runner's death.
+    fn try_lock(&mut self, holder: &str) -> Result<LockAttempt>;
+
+    fn unlock(&mut self) -> Result<()>;
+
+    /// Creates yodel's own tables where they are missing.
+    fn prepare_history(&mut self) -> Result<()>;
+
+    /// Appends rows. When it returns, they and all earlier work survive a server crash.
+    fn record(&mut self, rows: &[Row]) -> Result<()>;
+
+    fn record_spellings(
+        &mut self,
+        seq: i64,
+        spellings: &BTreeMap<ObjectId, Spelling>,
+    ) -> Result<()>;
+
+    /// How a step's history rows are kept in line with what ran.
+    fn recording(&self, job: &Job) -> Recording;
+
+    /// Runs a step to its end, with its timeouts and retries. `rows` commit with it; there are
+    /// some only under [`Recording::Atomic`]. Needs no history if there are none.
+    fn run(&mut self, job: &Job, rows: &[Row], watch: &Watch) -> Result<()>;
+
+    /// Finds out what became of a step that a dead runner left `started`, waiting for it if it
+    /// still runs. After [`Fate::NotRan`], the step is safe to send again.
+    fn fate(&mut self, job: &Job, watch: &Watch) -> Result<Fate>;
+
+    /// Forgets what a migration did to the session. A driver may send this with its next call.
+    fn reset_session(&mut self) -> Result<()>;
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ServerInfo {
+    /// `PostgreSQL` or `ClickHouse`.
+    pub product: &'static str,
+    pub version: String,
+    /// The part of the version within which the server prints definitions alike.
+    pub release: String,
+    /// Host and port, or a socket. Never a secret.
+    pub address: String,
+    pub database: String,
+    pub user: String,
+    /// The history table's qualified name.
+    pub history: String,
+    pub topology: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    /// Each object in the server's own words, under the id that the dialect's schema gives it.
+    pub definitions: Definitions,
+    /// What no statement can declare: an INVALID index, a host that differs from the others.
+    pub faults: Vec<Difference>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Same,
+    Different,
+    /// The server could not compare them, for this reason.
+    Unknown(String),
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Size {
+    pub bytes: u64,
+    /// `None` where the server has no estimate.
+    pub rows: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LockAttempt {
+    /// Taken; says where the lock lives.
+    Taken(String),
+    /// Who holds it, and the statement that frees it by hand.
+    Held { holder: String, release: String },
+}
+
+/// A step of SQL, as a server runs it.
+#[derive(Clone, Copy, Debug)]
+pub struct Job<'a> {
+    /// The step's place in the history. A resumed run gives the same key.
+    pub key: &'a str,
+    pub statements: &'a [String],
+    pub effect: &'a Effect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recording {
+    /// The step and its rows commit together.
+    Atomic,
+    /// A `started` row before it, and another row after it.
+    Around,
+    /// Its rows may be written later with its neighbours', because [`Server::fate`] can tell
+    /// whether it ran even after further steps of this sort.
+    Batched,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Ran,
+    NotRan,
+    Unknown(String),
+}
+
+/// Set by Ctrl-C. A running statement is cancelled on the server, and no other is sent.
+#[derive(Clone, Debug, Default)]
+pub struct Interrupt(Arc<AtomicBool>);
+
+impl Interrupt {
+    pub fn raise(&self) {
+        self.0.store(true, Ordering::SeqCst);
+    }
+
+    pub fn is_raised(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
+    }
+}
+
+/// A running step's line to the person who started it.
+#[derive(Clone, Copy)]
+pub struct Watch<'a> {
+    pub interrupt: &'a Interrupt,
+    pub report: &'a dyn Fn(Progress),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    /// Sent about once a second by a step that takes longer.
+    Working {
+        elapsed: Duration,
+        /// The server's word for what it does now.
+        phase: Option<String>,
+        /// Units done, and units in all.
+        done: Option<(u64, u64)>,
+        /// The sessions that it waits for.
+        waits_for: Vec<String>,
+    },
+    /// Something to keep in the log: a retry, an INVALID index dropped, a server's warning.
+    Note(String),
+}
+
+/// Local servers with no Docker.
+pub trait Emulator {
+    /// Starts a server at the environment's URL, with its user and database, unless one runs.
+    fn up(&self, environment: &Environment) -> Result<EmulatorStatus>;
+
+    fn status(&self, environment: &Environment) -> Result<EmulatorStatus>;
+
+    /// Stops the server. Its data stays for the next `up`.
+    fn down(&self, environment: &Environment) -> Result<EmulatorStatus>;
+
+    /// An empty server of its own, which ends when the value is dropped or this process dies.
+    fn scratch(&self) -> Result<Box<dyn Scratch>>;
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct EmulatorStatus {
+    pub running: bool,
+    /// The program and its version.
+    pub engine: String,
+    pub url: String,
+    pub data: String,
+}
+
+pub trait Scratch {
+    fn url(&self) -> String;
+}

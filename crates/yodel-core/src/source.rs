@@ -1,0 +1,68 @@
+//! The text of a project file, and places in it.
+
+use std::fs;
+use std::path::Path;
+
+use crate::{Error, Place, Result};
+
+/// The largest file that yodel reads.
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// A text file without its byte order mark, and with `\n` line ends.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Relative to the project, with forward slashes.
+    pub path: String,
+    pub text: String,
+}
+
+impl Source {
+    pub fn new(path: impl Into<String>, text: impl Into<String>) -> Self {
+        let mut text = text.into();
+        if text.starts_with('\u{feff}') {
+            text.remove(0);
+        }
+        if text.contains('\r') {
+            text = text.replace("\r\n", "\n");
+        }
+        Self { path: path.into(), text }
+    }
+
+    /// Reads `path`, which is relative to `root`.
+    pub fn read(root: &Path, path: &str) -> Result<Self> {
+        let failed = Error::io("read", Path::new(path));
+        let file = root.join(path);
+        if fs::metadata(&file).map_err(&failed)?.len() > MAX_FILE_BYTES {
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(Error::new(format!("{path} is larger than the limit of {limit} MiB")));
+        }
+        let text = String::from_utf8(fs::read(&file).map_err(&failed)?).map_err(|cause| {
+            let valid = &cause.as_bytes()[..cause.utf8_error().valid_up_to()];
+            Self::not_utf8(path, valid)
+        })?;
+        match text.find('\0') {
+            Some(offset) => Err(Self::not_utf8(path, &text.as_bytes()[..offset])),
+            None => Ok(Self::new(path, text)),
+        }
+    }
+
+    fn not_utf8(path: &str, valid: &[u8]) -> Error {
+        let line = valid.iter().filter(|byte| **byte == b'\n').count() + 1;
+        Error::new("this file is not UTF-8 text")
+            .at(Place { path: path.to_owned(), line, column: 1, excerpt: String::new() })
+            .hint("save it as UTF-8")
+    }
+
+    /// The place of a byte offset. It scans the text, so ask only when reporting.
+    pub fn place(&self, offset: usize) -> Place {
+        let (before, after) = self.text.split_at(self.text.floor_char_boundary(offset));
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let end = before.len() + after.find('\n').unwrap_or(after.len());
+        Place {
+            path: self.path.clone(),
+            line: before.matches('\n').count() + 1,
+            column: before[start..].chars().count() + 1,
+            excerpt: self.text[start..end].to_owned(),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The steps of a migration: what runs, fails and resumes as one.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ObjectId, hash};
+
+/// What a step does.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Statements without their `;`. Several commit together or not at all.
+    Sql(Vec<String>),
+    Data(DataStep),
+}
+
+impl Action {
+    pub fn statement(sql: impl Into<String>) -> Self {
+        Self::Sql(vec![sql.into()])
+    }
+
+    /// The history's `statement_sha`.
+    pub fn sha(&self) -> String {
+        match self {
+            Self::Sql(statements) => hash::of_bytes(statements.join(";\n")),
+            Self::Data(step) => hash::of_json(step),
+        }
+    }
+
+    /// The statements; none for a data step.
+    pub fn statements(&self) -> &[String] {
+        match self {
+            Self::Sql(statements) => statements,
+            Self::Data(_) => &[],
+        }
+    }
+
+    pub fn data_step(&self) -> Option<&DataStep> {
+        match self {
+            Self::Sql(_) => None,
+            Self::Data(step) => Some(step),
+        }
+    }
+}
+
+/// A step that is not SQL. `migration.json` holds it, and `-- yodel:step <n>` places it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DataStep {
+    pub kind: DataStepKind,
+    pub object: ObjectId,
+    /// What it does, or what a person must do instead.
+    pub summary: String,
+    /// The dialect's own description: enough to run the step and to follow it offline.
+    pub spec: serde_json::Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DataStepKind {
+    /// A ClickHouse table copied into a new one.
+    Rebuild,
+    /// A change that yodel cannot make.
+    Manual,
+}
+
+/// A `-- yodel:allow <rule> <reason>` line.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Silence {
+    pub step: usize,
+    pub rule: String,
+    pub reason: String,
+    /// Where the line starts in `migration.sql`.
+    #[serde(skip)]
+    pub offset: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub action: Action,
+    /// Where it starts in `migration.sql`.
+    pub offset: usize,
+}
