@@ -1,1 +1,4 @@
 //! The ClickHouse dialect of yodel.
+
+pub mod emulator;
+pub mod http;

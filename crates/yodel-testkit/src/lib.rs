@@ -1,5 +1,6 @@
 //! Projects, real servers and the oracle, for tests and benchmarks.
 
+pub mod clickhouse;
 mod project;
 
 pub use project::{Project, Run};

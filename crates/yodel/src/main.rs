@@ -1,1 +1,3 @@
-fn main() {}
+fn main() {
+    yodel_clickhouse::emulator::serve_if_asked();
+}
