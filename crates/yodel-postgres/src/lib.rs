@@ -1,1 +1,5 @@
 //! The PostgreSQL dialect of yodel.
+
+pub mod connection;
+pub mod emulator;
+pub mod server;

@@ -1,0 +1,61 @@
+//! Why a call to the server failed.
+
+use std::fmt;
+
+use tokio_postgres::error::SqlState;
+use yodel_core::Error;
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// `None` when the server gave no answer, as on a lost connection.
+    pub code: Option<SqlState>,
+    pub message: String,
+    pub detail: Option<String>,
+    pub hint: Option<String>,
+}
+
+impl Failure {
+    pub(crate) fn unanswered(message: impl Into<String>) -> Self {
+        Self { code: None, message: message.into(), detail: None, hint: None }
+    }
+
+    pub fn is(&self, code: &SqlState) -> bool {
+        self.code.as_ref() == Some(code)
+    }
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(cause: tokio_postgres::Error) -> Self {
+        if let Some(answer) = cause.as_db_error() {
+            return Self {
+                code: Some(answer.code().clone()),
+                message: answer.message().to_owned(),
+                detail: answer.detail().map(str::to_owned),
+                hint: answer.hint().map(str::to_owned),
+            };
+        }
+        Self::unanswered(match std::error::Error::source(&cause) {
+            Some(source) => source.to_string(),
+            None if cause.is_closed() => "the connection to the server was lost".to_owned(),
+            None => cause.to_string(),
+        })
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        match &self.detail {
+            Some(detail) => write!(f, " ({detail})"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        let mut error = Self::new(failure.to_string());
+        error.hints.extend(failure.hint);
+        error
+    }
+}

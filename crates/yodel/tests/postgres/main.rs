@@ -1,0 +1,3 @@
+//! The binary against real PostgreSQL servers, one module per topic.
+
+mod servers;
