@@ -1,1 +1,19 @@
-//! Plan, apply, resume and lint, written once over the dialect traits.
+//! What each command does, written once over the dialect traits.
+//!
+//! Nothing here prints. Commands return typed reports, and a run tells an [`Observer`] how it goes.
+
+pub mod approve;
+pub mod author;
+mod follower;
+pub mod history;
+pub mod plan;
+mod project;
+pub mod repair;
+pub mod run;
+pub mod scaffold;
+mod target;
+
+pub use follower::{Followed, Follower};
+pub use project::{Project, actor};
+pub use run::Observer;
+pub use target::Target;

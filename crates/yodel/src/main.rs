@@ -1,3 +1,106 @@
-fn main() {
+//! Arguments in, text or JSON out, and the wiring. The decisions are in `yodel-engine`.
+
+mod commands;
+mod console;
+mod output;
+mod view;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use yodel_core::config::DialectName;
+use yodel_core::{Dialect, Exit, Result, STACK_BYTES};
+use yodel_engine::Project;
+
+use crate::console::Console;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Safe schema changes for PostgreSQL and ClickHouse
+#[derive(Parser)]
+#[command(
+    name = "yodel",
+    version,
+    disable_version_flag = true,
+    max_term_width = 100,
+    after_help = "\
+Example:
+  yodel create shop --postgres && cd shop
+  yodel emulator up
+  yodel new first-tables
+  yodel apply dev
+
+Exit codes:
+  0 done, 1 error, 2 manual step or drift, 3 something outstanding, 4 refused, 5 lock held"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+
+    /// The project's folder, or one inside it
+    #[arg(
+        short = 'C',
+        long = "dir",
+        global = true,
+        default_value = ".",
+        value_name = "DIR",
+        hide_default_value = true,
+        display_order = 90
+    )]
+    directory: PathBuf,
+
+    /// Print one JSON document
+    #[arg(long, global = true, display_order = 91)]
+    json: bool,
+
+    /// Print the version
+    #[arg(short = 'v', short_alias = 'V', long, action = clap::ArgAction::Version)]
+    version: (),
+}
+
+/// What every command is given.
+pub struct Context {
+    pub directory: PathBuf,
+    pub console: Console,
+}
+
+impl Context {
+    pub fn project(&self) -> Result<Project> {
+        Project::open(&self.directory, dialect)
+    }
+}
+
+pub fn dialect(name: DialectName) -> Result<&'static dyn Dialect> {
+    let missing = || Err(yodel_core::Error::new(format!("this build has no {name} dialect")));
+    match name {
+        DialectName::Postgres => missing(),
+
+        DialectName::Clickhouse => missing(),
+    }
+}
+
+fn main() -> ExitCode {
     yodel_clickhouse::emulator::serve_if_asked();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            // clap's own code for a usage error, 2, means a manual step or drift here.
+            return ExitCode::from(u8::from(usage.use_stderr()));
+        }
+    };
+    let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global();
+    let work = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
+        let context = Context { directory: cli.directory, console: Console::new(cli.json) };
+        cli.command.run(&context).unwrap_or_else(|error| context.console.fail(&error))
+    });
+    let exit = match work {
+        Ok(thread) => thread.join().unwrap_or(Exit::Failed),
+        Err(cause) => {
+            Console::new(cli.json).fail(&yodel_core::Error::new(format!("cannot start: {cause}")))
+        }
+    };
+    ExitCode::from(exit as u8)
 }

@@ -1,6 +1,6 @@
 //! The `migrations/` folder, and the order that parent ids give it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Migration;
 use crate::{Definitions, Error, Result, apply_delta};
@@ -89,6 +89,19 @@ impl Folder {
         faults
     }
 
+    /// The chain that ends at `id`, whatever forks lie beside it.
+    pub fn ancestry(&self, id: &str) -> Result<Chain> {
+        let by_id: HashMap<_, _> = self.migrations.iter().map(|m| (m.id(), m)).collect();
+        if !by_id.contains_key(id) {
+            let unreadable = self.unreadable.iter().find(|error| error.to_string().contains(id));
+            return Err(unreadable.cloned().unwrap_or_else(|| unknown(id, &self.migrations)));
+        }
+        let line = std::iter::successors(by_id.get(id), |migration| by_id.get(migration.parent()?));
+        let ids: HashSet<_> = line.take(by_id.len()).map(|migration| migration.id()).collect();
+        let migrations = self.migrations.iter().filter(|m| ids.contains(m.id())).cloned().collect();
+        Self { migrations, unreadable: Vec::new() }.into_chain()
+    }
+
     pub fn into_chain(self) -> Result<Chain> {
         if let Some(ChainFault::Fork(error) | ChainFault::Broken(error)) =
             self.faults().into_iter().next()
@@ -101,15 +114,17 @@ impl Folder {
     }
 }
 
+fn unknown(id: &str, migrations: &[Migration]) -> Error {
+    let error = Error::new(format!("there is no migration {id} in migrations/"));
+    match migrations.iter().find(|migration| migration.id().ends_with(id)) {
+        Some(migration) => error.hint(format!("did you mean {}?", migration.id())),
+        None => error,
+    }
+}
+
 impl Chain {
     pub fn position(&self, id: &str) -> Result<usize> {
-        self.iter().position(|migration| migration.id() == id).ok_or_else(|| {
-            let error = Error::new(format!("there is no migration {id} in migrations/"));
-            match self.iter().find(|migration| migration.id().ends_with(id)) {
-                Some(migration) => error.hint(format!("did you mean {}?", migration.id())),
-                None => error,
-            }
-        })
+        self.iter().position(|migration| migration.id() == id).ok_or_else(|| unknown(id, self))
     }
 
     /// The recorded schema after the first `count` migrations.

@@ -1,5 +1,8 @@
 //! `migration.json`.
 
+use std::fmt;
+use std::str::FromStr;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +77,38 @@ pub enum Expect {
         #[serde(skip_serializing_if = "Option::is_none")]
         max: Option<f64>,
     },
+}
+
+impl fmt::Display for Expect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bound =
+            |bound: &Option<f64>| bound.map(|number| number.to_string()).unwrap_or_default();
+        match self {
+            Self::Empty => f.write_str("empty"),
+            Self::True => f.write_str("true"),
+            Self::Between { min, max } => write!(f, "{}..{}", bound(min), bound(max)),
+        }
+    }
+}
+
+impl FromStr for Expect {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let invalid =
+            || Error::new("expected `empty`, `true`, or bounds such as 1..100, 1.. or ..100");
+        let bound = |text: &str| match text.parse::<f64>() {
+            _ if text.is_empty() => Ok(None),
+            Ok(number) if number.is_finite() => Ok(Some(number)),
+            _ => Err(invalid()),
+        };
+        match (text, text.split_once("..")) {
+            ("empty", _) => Ok(Self::Empty),
+            ("true", _) => Ok(Self::True),
+            (_, Some((min, max))) => Ok(Self::Between { min: bound(min)?, max: bound(max)? }),
+            _ => Err(invalid()),
+        }
+    }
 }
 
 impl Manifest {

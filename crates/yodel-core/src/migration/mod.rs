@@ -12,7 +12,7 @@ use jiff::Timestamp;
 pub use chain::{Chain, ChainFault, Folder};
 pub use manifest::{Check, Checkpoint, Expect, Manifest, Origin};
 pub use script::{Script, ScriptWriter};
-pub use store::{replace_file, write_migration};
+pub use store::{replace_file, rewrite_migrations, write_migration};
 
 use crate::{Dialect, Error, Result, Source, hash};
 

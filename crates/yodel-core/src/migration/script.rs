@@ -149,8 +149,11 @@ impl ScriptWriter {
         }
     }
 
-    pub fn step(&mut self, action: &Action, effect: &Effect) {
+    pub fn step(&mut self, action: &Action, effect: &Effect, silences: &[&Silence]) {
         self.sql.push('\n');
+        for Silence { rule, reason, .. } in silences {
+            let _ = writeln!(self.sql, "-- yodel:allow {rule} {reason}");
+        }
         match &effect.object {
             Some(object) => self.comment(&format!("{object}: {}", effect.label())),
             None => self.comment(&effect.label()),

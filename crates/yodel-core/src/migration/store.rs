@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use rayon::prelude::*;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use walkdir::WalkDir;
 
 use super::{DIRECTORY, Folder, MANIFEST_FILE, Manifest, Migration, SQL_FILE, checksum, name_in};
@@ -106,30 +107,62 @@ pub fn write_migration(root: &Path, migration: &Migration) -> Result<()> {
     }
     let write = || {
         fs::create_dir_all(&directory)?;
-        let staging = tempfile::Builder::new().prefix(".yodel-").tempdir_in(&directory)?;
-        let staged = staging.path().join(migration.id());
-        fs::create_dir(&staged)?;
-        write_synced(&staged.join(SQL_FILE), &migration.sql.text)?;
-        write_synced(&staged.join(MANIFEST_FILE), &migration.manifest.to_json())?;
-        fs::rename(staged, &target)
+        let staging = staging_in(&directory)?;
+        write_files(staging.path(), migration)?;
+        fs::rename(staging.path().join(migration.id()), &target)
     };
     write().map_err(Error::io("write", &target))
 }
 
-/// Replaces a file, whole or not at all.
-pub fn replace_file(path: &Path, text: &str) -> Result<()> {
-    let write = || {
-        let directory = path.parent().unwrap_or(Path::new("."));
-        let staging = tempfile::Builder::new().prefix(".yodel-").tempdir_in(directory)?;
-        let staged = staging.path().join("staged");
-        write_synced(&staged, text)?;
-        fs::rename(staged, path)
+/// Removes some migrations and writes others, all at once or not at all. One that is written
+/// over keeps its other files.
+///
+/// Several folders cannot change atomically, so a twin of `migrations/` is made of hard links,
+/// changed, and exchanged with it.
+pub fn rewrite_migrations(root: &Path, remove: &[&str], write: &[Migration]) -> Result<()> {
+    let directory = root.join(DIRECTORY);
+    let rewrite = || {
+        let directory = directory.canonicalize()?;
+        let staging = staging_in(directory.parent().unwrap_or(root))?;
+        let twin = staging.path().join(DIRECTORY);
+        for entry in WalkDir::new(&directory) {
+            let entry = entry?;
+            let copy = twin.join(entry.path().strip_prefix(&directory).map_err(io::Error::other)?);
+            if entry.file_type().is_dir() {
+                fs::create_dir(copy)?
+            } else {
+                fs::hard_link(entry.path(), copy)?
+            }
+        }
+        remove.iter().try_for_each(|id| fs::remove_dir_all(twin.join(id)))?;
+        write.iter().try_for_each(|migration| write_files(&twin, migration))?;
+        io::Result::Ok(renameat_with(CWD, &twin, CWD, &directory, RenameFlags::EXCHANGE)?)
     };
-    write().map_err(Error::io("write", path))
+    rewrite().map_err(Error::io("write", &directory))
 }
 
-fn write_synced(path: &Path, text: &str) -> io::Result<()> {
-    let mut file = File::create(path)?;
+/// Replaces a file, whole or not at all.
+pub fn replace_file(path: &Path, text: &str) -> Result<()> {
+    write_file(path, text).map_err(Error::io("write", path))
+}
+
+fn write_files(directory: &Path, migration: &Migration) -> io::Result<()> {
+    let folder = directory.join(migration.id());
+    fs::create_dir_all(&folder)?;
+    write_file(&folder.join(SQL_FILE), &migration.sql.text)?;
+    write_file(&folder.join(MANIFEST_FILE), &migration.manifest.to_json())
+}
+
+/// Never writes into the old file, which a hard link may share.
+fn write_file(path: &Path, text: &str) -> io::Result<()> {
+    let staging = staging_in(path.parent().unwrap_or(Path::new(".")))?;
+    let staged = staging.path().join("staged");
+    let mut file = File::create(&staged)?;
     file.write_all(text.as_bytes())?;
-    file.sync_all()
+    file.sync_all()?;
+    fs::rename(staged, path)
+}
+
+fn staging_in(directory: &Path) -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix(".yodel-").tempdir_in(directory)
 }

@@ -1,0 +1,96 @@
+//! A checkpoint: one migration from which new environments start, in place of all before it.
+
+use jiff::Timestamp;
+use yodel_core::migration::{
+    self, Chain, Checkpoint, Manifest, Migration, Origin, Script, ScriptWriter, write_migration,
+};
+use yodel_core::{Action, Class, Definitions, Error, Place, Result, hash};
+
+use super::{Written, prove, refuse_stale_records, write_steps};
+use crate::{Follower, Project};
+
+pub struct CheckpointOptions {
+    pub name: String,
+    /// Repeat the covered migrations' data statements after the schema.
+    pub carry_rows: bool,
+    /// Leave them out.
+    pub waive_rows: bool,
+}
+
+pub fn checkpoint(project: &Project, options: &CheckpointOptions) -> Result<Written> {
+    let id = migration::id_for(&options.name, Timestamp::now())?;
+    let chain = project.chain()?;
+    let add_one = "write a migration first, with `yodel new <name>`";
+    let newest = chain
+        .last()
+        .ok_or_else(|| Error::refused("there is no migration to cover").hint(add_one))?;
+    if newest.manifest.checkpoint.is_some() {
+        return Err(Error::refused(format!(
+            "the newest migration, {}, is a checkpoint already",
+            newest.id()
+        ))
+        .hint(add_one));
+    }
+    refuse_stale_records(project, &chain)?;
+
+    let recorded = chain.recorded(chain.len());
+    let goal = project.dialect.restore(&recorded)?;
+    let mut schema = project.dialect.restore(&Definitions::new())?;
+    let mut actions = schema.diff(&*goal)?.actions;
+    if let Some(rows) = RowChanges::in_chain(project, &chain)?.filter(|_| !options.waive_rows) {
+        if !options.carry_rows {
+            return Err(rows.refusal(&options.name));
+        }
+        actions.extend(rows.actions);
+    }
+    let steps = prove(&mut *schema, actions, &*goal)?;
+
+    let mut manifest = Manifest::new(id, Some(newest.id()), project.config.dialect, Origin::Schema);
+    manifest.checkpoint = Some(Checkpoint { schema: hash::of_json(&recorded) });
+    let mut writer = ScriptWriter::new(&format!("checkpoint {}", manifest.id), Some(newest.id()));
+    write_steps(&mut writer, &steps, &Script::default());
+    let migration = Migration::sealed(manifest, &writer.sql, Default::default());
+    write_migration(&project.root, &migration)?;
+    Ok(Written::new(&migration, steps))
+}
+
+/// The steps that put rows into a new environment, and those that change them afterwards.
+struct RowChanges {
+    first: Place,
+    actions: Vec<Action>,
+}
+
+impl RowChanges {
+    fn in_chain(project: &Project, chain: &Chain) -> Result<Option<Self>> {
+        // A new environment starts at the newest checkpoint, so what it left out stays out.
+        let start = chain
+            .iter()
+            .rposition(|migration| migration.manifest.checkpoint.is_some())
+            .unwrap_or(0);
+        let mut follower = Follower::new(project.dialect, chain.recorded(start));
+        let mut found: Option<Self> = None;
+        for migration in &chain[start..] {
+            let followed = follower.follow(migration)?;
+            for (step, effect) in followed.script.steps.into_iter().zip(followed.effects) {
+                // A `DO` block may insert, but one that changed the schema cannot run again.
+                let may_insert =
+                    effect.inserts || (effect.opaque && migration.manifest.schema.is_empty());
+                if may_insert
+                    || (found.is_some() && effect.classes.contains(&Class::Data) && !effect.opaque)
+                {
+                    let first =
+                        || Self { first: migration.sql.place(step.offset), actions: Vec::new() };
+                    found.get_or_insert_with(first).actions.push(step.action);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    fn refusal(self, name: &str) -> Error {
+        Error::refused("this step may insert rows, which an environment that starts from the checkpoint would lack")
+            .at(self.first)
+            .hint(format!("to repeat the data statements in it, run `yodel checkpoint {name} --carry-rows`"))
+            .hint(format!("if new environments do not need the rows, run `yodel checkpoint {name} --waive-rows`"))
+    }
+}

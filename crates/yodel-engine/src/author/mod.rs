@@ -1,0 +1,109 @@
+//! Writing migrations. All of it is offline, except for asking a history what has run.
+
+mod checkpoint;
+mod new;
+mod record;
+
+use serde::Serialize;
+use yodel_core::migration::{DIRECTORY, Migration, Script, ScriptWriter};
+use yodel_core::{Action, Error, Result, Role, Schema};
+
+pub use checkpoint::{CheckpointOptions, checkpoint};
+pub use new::{NewOptions, NewReport, new};
+pub use record::{Recorded, update_checksums};
+
+use crate::plan::PlannedStep;
+use crate::{Project, Target};
+
+/// A migration that a command wrote.
+#[derive(Debug, Serialize)]
+pub struct Written {
+    pub id: String,
+    pub parent: Option<String>,
+    pub path: String,
+    pub checksum: String,
+    pub steps: Vec<PlannedStep>,
+}
+
+impl Written {
+    fn new(migration: &Migration, steps: Vec<PlannedStep>) -> Self {
+        Self {
+            id: migration.id().to_owned(),
+            parent: migration.manifest.parent.clone(),
+            path: format!("{DIRECTORY}/{}", migration.id()),
+            checksum: migration.checksum.clone(),
+            steps,
+        }
+    }
+}
+
+/// Runs generated steps on `schema`, and fails unless they give `goal`: a fault of yodel's own
+/// must never reach a migration.
+pub(crate) fn prove(
+    schema: &mut dyn Schema,
+    actions: Vec<Action>,
+    goal: &dyn Schema,
+) -> Result<Vec<PlannedStep>> {
+    let unproven = |cause: String| {
+        Error::new(format!(
+            "yodel could not write steps that give the declared schema, and wrote nothing: {cause}"
+        ))
+        .hint("split the change in two, or write it by hand with `yodel new <name> --sql`")
+    };
+    let mut steps = Vec::new();
+    for action in actions {
+        let effect = schema.run(&action).map_err(|error| {
+            unproven(format!("{} in: {}", error.message, action.statements().join("; ")))
+        })?;
+        steps.push((action, effect));
+    }
+    match goal.differences(schema).first() {
+        Some(difference) => Err(unproven(difference.to_string())),
+        None => Ok(PlannedStep::all(steps)),
+    }
+}
+
+/// Writes steps, each under the silences that `earlier` has for the same step.
+fn write_steps(writer: &mut ScriptWriter, steps: &[PlannedStep], earlier: &Script) {
+    for step in steps {
+        let same = |index| {
+            earlier.steps.get(index).is_some_and(|old: &yodel_core::Step| old.action == step.action)
+        };
+        let silences: Vec<_> =
+            earlier.silences.iter().filter(|silence| same(silence.step)).collect();
+        writer.step(&step.action, &step.effect, &silences);
+    }
+}
+
+/// Refuses to rewrite migrations that have run, in whole or in part, in any of `environments`.
+pub(crate) fn refuse_if_ran(
+    project: &Project,
+    environments: &[String],
+    ids: &[&str],
+    instead: &str,
+) -> Result<()> {
+    for name in environments {
+        let history = Target::named(project, name, Role::Reader)?.history;
+        if let Some(id) =
+            ids.iter().find(|id| history.record(id).is_some_and(|record| record.has_footprint()))
+        {
+            return Err(Error::refused(format!("{id} has run in {name}, so nothing was written"))
+                .hint(instead));
+        }
+    }
+    Ok(())
+}
+
+/// Fails if a migration's SQL was edited and its record was not, as what follows would be wrong.
+fn refuse_stale_records(project: &Project, chain: &[Migration]) -> Result<()> {
+    let Some(last) = chain.iter().rposition(Migration::is_edited) else { return Ok(()) };
+    let mut follower = crate::Follower::new(project.dialect, Default::default());
+    for migration in &chain[..=last] {
+        if migration.is_edited() {
+            follower.follow(migration)?.verify(migration)?;
+        } else {
+            follower.skip(migration);
+        }
+    }
+    Ok(())
+}

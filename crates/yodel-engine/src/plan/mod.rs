@@ -1,0 +1,158 @@
+//! Plans: what a run would do to an environment. Making one takes no lock and writes nothing.
+
+mod migrations;
+mod revert;
+mod review;
+mod work;
+
+use serde::Serialize;
+use yodel_core::config::Gate;
+use yodel_core::{Catalog, Error, Exit, Result, Scope, ServerInfo, hash};
+use yodel_gate::{PendingWork, PlanKind, Rules, Subject};
+
+pub use migrations::{Skipped, apply_plan};
+pub use revert::{RevertOptions, revert_plan};
+pub use review::{Approval, Review, review};
+pub use work::{PlannedStep, Work};
+
+use crate::history::{Event, History};
+use crate::{Project, Target};
+
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    pub kind: PlanKind,
+    pub environment: String,
+    pub server: ServerInfo,
+    pub gate: Gate,
+    /// In the order in which they were applied.
+    pub applied: Vec<Applied>,
+    /// What a checkpoint makes unnecessary here.
+    pub skipped: Vec<Skipped>,
+    pub pending: Vec<Work>,
+    /// Why it cannot run as it is.
+    pub obstacles: Vec<Error>,
+    #[serde(skip)]
+    pub scope: Scope,
+    /// The live schema that the plan was worked out from. `None` if it follows from the files and
+    /// the history alone.
+    #[serde(skip)]
+    pub made_from: Option<Catalog>,
+    /// The command that runs it.
+    pub command: String,
+    /// What `yodel approve` needs besides the digest to arrive at this plan.
+    #[serde(skip)]
+    pub approve_flags: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Applied {
+    pub id: String,
+    pub checksum: String,
+    #[serde(flatten)]
+    pub event: Event,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Event>,
+}
+
+impl Plan {
+    /// A plan with nothing pending yet.
+    pub fn empty(kind: PlanKind, target: &Target, scope: Scope, command: String) -> Self {
+        Self {
+            kind,
+            environment: target.environment.name.clone(),
+            server: target.server.info().clone(),
+            gate: target.environment.gate,
+            applied: applied(&target.history),
+            skipped: Vec::new(),
+            pending: Vec::new(),
+            obstacles: Vec::new(),
+            scope,
+            made_from: None,
+            command,
+            approve_flags: String::new(),
+        }
+    }
+
+    /// A revert always asks, and so does a migration that was reverted.
+    pub fn needs_approval(&self) -> bool {
+        let always_asks = self.kind == PlanKind::Revert
+            || self.pending.iter().any(|work| work.reverted.is_some());
+        !self.pending.is_empty() && (always_asks || self.gate != Gate::Never)
+    }
+
+    /// The gravest obstacle: a refusal before a manual step.
+    pub fn obstacle(&self) -> Option<&Error> {
+        self.obstacles.iter().find(|error| error.exit != Exit::Manual).or(self.obstacles.first())
+    }
+
+    pub fn refuse_obstacles(&self) -> Result<()> {
+        self.obstacle().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// The live schema that the plan would start from.
+    pub fn live(&self, target: &mut Target) -> Result<Catalog> {
+        self.made_from.clone().map_or_else(|| target.server.catalog(&self.scope), Ok)
+    }
+
+    /// What the digest covers.
+    pub fn subject(&self, history: &History, live: &Catalog) -> Subject {
+        let pending = self.pending.iter().map(|work| PendingWork {
+            id: work.id.clone(),
+            checksum: work.checksum.clone(),
+            finished: work
+                .steps
+                .iter()
+                .filter(|step| step.is_done())
+                .map(|step| step.index)
+                .collect(),
+        });
+        Subject {
+            kind: self.kind,
+            environment: self.environment.clone(),
+            database: self.server.database.clone(),
+            topology: self.server.topology.clone(),
+            rules: Rules { gate: self.gate },
+            pending: pending.collect(),
+            applied: self.applied.iter().map(|m| (m.id.clone(), m.checksum.clone())).collect(),
+            last_revert: history.last_revert,
+            live: live
+                .definitions
+                .iter()
+                .map(|(id, sql)| (id.clone(), hash::of_bytes(sql)))
+                .collect(),
+        }
+    }
+
+    /// [`Self::subject`], with the live schema as it is now.
+    pub fn current_subject(&self, target: &mut Target) -> Result<Subject> {
+        let live = self.live(target)?;
+        Ok(self.subject(&target.history, &live))
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &PlannedStep> {
+        self.pending.iter().flat_map(|work| &work.steps)
+    }
+}
+
+/// What plans an apply of this project, with its files read once.
+pub fn applying(
+    project: &Project,
+    allow_out_of_order: bool,
+) -> Result<impl Fn(&mut Target) -> Result<Plan> + Send + use<>> {
+    let chain = project.chain()?;
+    Ok(move |target: &mut Target| apply_plan(target, &chain, allow_out_of_order))
+}
+
+fn applied(history: &History) -> Vec<Applied> {
+    let applied = history.records().filter_map(|(id, record)| {
+        Some(Applied {
+            event: record.applied.clone()?,
+            id: id.to_owned(),
+            checksum: record.checksum.clone(),
+            repairs: record.repairs.clone(),
+        })
+    });
+    let mut applied: Vec<_> = applied.collect();
+    applied.sort_by_key(|migration| migration.event.seq);
+    applied
+}

@@ -1,0 +1,152 @@
+//! One migration's part of a plan, or one revert's: its steps, and how far they have come.
+
+use serde::Serialize;
+use yodel_core::history::Kind;
+use yodel_core::migration::Check;
+use yodel_core::{Action, DataStepKind, Effect, Error, Exit, Place, Silence, Source};
+
+use crate::history::{Event, Record, StepState};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Work {
+    pub id: String,
+    pub parent: Option<String>,
+    pub checksum: String,
+    /// The steps undo the migration.
+    pub reverts: bool,
+    /// The chain puts it before a migration that is applied.
+    pub out_of_order: bool,
+    /// It was applied here once, and then reverted.
+    pub reverted: Option<Event>,
+    /// Why its last run failed.
+    pub error: Option<String>,
+    pub checks: Vec<Check>,
+    pub silences: Vec<Silence>,
+    pub steps: Vec<PlannedStep>,
+    /// For the history row that ends it.
+    #[serde(skip)]
+    pub note: String,
+    /// The file that holds the steps, and where each starts in it.
+    #[serde(skip)]
+    pub file: Option<(Source, Vec<usize>)>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PlannedStep {
+    pub index: usize,
+    pub state: StepState,
+    #[serde(flatten, serialize_with = "action_fields")]
+    pub action: Action,
+    #[serde(skip)]
+    pub sha: String,
+    pub destructive: bool,
+    #[serde(flatten)]
+    pub effect: Effect,
+}
+
+fn action_fields<S: serde::Serializer>(action: &Action, serializer: S) -> Result<S::Ok, S::Error> {
+    serde_json::json!({ "statements": action.statements(), "data_step": action.data_step() })
+        .serialize(serializer)
+}
+
+impl PlannedStep {
+    /// Numbers steps that have not run.
+    pub fn all(steps: impl IntoIterator<Item = (Action, Effect)>) -> Vec<Self> {
+        let planned = steps.into_iter().enumerate().map(|(index, (action, effect))| Self {
+            index,
+            state: StepState::Pending,
+            sha: action.sha(),
+            action,
+            destructive: effect.is_destructive(),
+            effect,
+        });
+        planned.collect()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.state == StepState::Succeeded
+    }
+
+    pub fn place(&self, work: &Work) -> Option<Place> {
+        let (file, offsets) = work.file.as_ref()?;
+        Some(file.place(*offsets.get(self.index)?))
+    }
+
+    /// `statement 3`, or `step 3` for one that is not SQL.
+    pub fn name(&self) -> String {
+        format!(
+            "{} {}",
+            if self.action.data_step().is_some() { "step" } else { "statement" },
+            self.index
+        )
+    }
+}
+
+impl Work {
+    /// The kind of a step's history rows.
+    pub fn row_kind(&self, step: &PlannedStep) -> Kind {
+        match step.action {
+            _ if self.reverts => Kind::Revert,
+            Action::Sql(_) => Kind::Statement,
+            Action::Data(_) => Kind::Step,
+        }
+    }
+
+    /// Whether an earlier run got as far as sending a step that took effect, or may have.
+    pub fn has_begun(&self) -> bool {
+        self.steps.iter().any(|step| step.state.has_footprint())
+    }
+
+    pub fn next_step(&self) -> Option<&PlannedStep> {
+        self.steps.iter().find(|step| !step.is_done())
+    }
+
+    /// Takes over what earlier runs did. Returns why they cannot be resumed, if they cannot.
+    pub fn resume(&mut self, record: Option<&Record>, environment: &str) -> Option<Error> {
+        let record = record?;
+        if !self.reverts {
+            self.reverted.clone_from(&record.reverted);
+            self.error.clone_from(&record.error);
+        }
+        let mut changed = None;
+        for (&index, ran) in
+            record.steps_of(if self.reverts { Kind::Revert } else { Kind::Statement })
+        {
+            match self.steps.get_mut(index) {
+                Some(step) if step.sha == ran.sha || !ran.state.has_footprint() => {
+                    step.state = ran.state
+                }
+                _ if ran.state.has_footprint() => changed = changed.or(Some(index)),
+                _ => {}
+            }
+        }
+        let (id, index) = (&self.id, changed?);
+        let repair = |outcome| {
+            format!("`yodel repair {environment} {id} --step {index} {outcome} --reason \"<why>\"`")
+        };
+        Some(
+            Error::refused(format!(
+                "step {index} of {id} was sent to {environment}, and has been edited since"
+            ))
+            .hint("put the step back as it was; only steps that have not run may be edited")
+            .hint(format!(
+                "if the database is as the edited step would leave it, run {}",
+                repair("--ran")
+            ))
+            .hint(format!("if you undid it by hand, run {}", repair("--not-ran"))),
+        )
+    }
+
+    /// Why `yodel apply` cannot run one of the steps, if it cannot.
+    pub fn unrunnable(&self) -> Option<Error> {
+        let mut left = self.steps.iter().filter(|step| !step.is_done());
+        let (index, step) = left.find_map(|step| Some((step.index, step.action.data_step()?)))?;
+        let what = match step.kind {
+            DataStepKind::Manual => "a manual step",
+            DataStepKind::Rebuild => "a rebuild, which this release does not run",
+        };
+        let message = format!("step {index} of {} is {what}: {}", self.id, step.summary);
+        let hint = "delete the migration, and make the change in steps that yodel can write, or by hand with `yodel new <name> --sql`";
+        Some(Error::with_exit(Exit::Manual, message).hint(hint))
+    }
+}

@@ -1,0 +1,79 @@
+//! A project on disk: its config, its declared schema and its migrations.
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use walkdir::WalkDir;
+use yodel_core::config::{self, Config, DialectName};
+use yodel_core::migration::{Chain, Folder};
+use yodel_core::{Declared, Dialect, Error, Result, Source};
+
+pub const SCHEMA_DIRECTORY: &str = "schema";
+
+pub struct Project {
+    pub root: PathBuf,
+    pub config: Config,
+    pub dialect: &'static dyn Dialect,
+}
+
+impl Project {
+    /// The project at `start`, or in the nearest folder above it.
+    pub fn open(start: &Path, dialect: fn(DialectName) -> Result<&'static dyn Dialect>) -> Result<Self> {
+        let start = start.canonicalize().map_err(Error::io("open", start))?;
+        let root = start.ancestors().find(|folder| folder.join(config::FILE_NAME).exists());
+        let root = root.ok_or_else(|| {
+            Error::new(format!(
+                "there is no {} in {} or above it",
+                config::FILE_NAME,
+                start.display()
+            ))
+            .hint("start a project with `yodel create <dir> --postgres`, or name one with -C")
+        })?;
+        let config = Config::parse(&Source::read(root, config::FILE_NAME)?)?;
+        Ok(Self { root: root.to_owned(), dialect: dialect(config.dialect)?, config })
+    }
+
+    pub fn folder(&self) -> Result<Folder> {
+        Folder::read(&self.root, self.config.dialect)
+    }
+
+    pub fn chain(&self) -> Result<Chain> {
+        self.folder()?.into_chain()
+    }
+
+    pub fn declared(&self) -> Result<Declared> {
+        self.dialect.declare(&self.schema_files()?)
+    }
+
+    /// `schema/**/*.sql`, in path order.
+    pub fn schema_files(&self) -> Result<Vec<Source>> {
+        let directory = self.root.join(SCHEMA_DIRECTORY);
+        // Read as empty, a folder that is missing would plan the drop of everything.
+        if !directory.is_dir() {
+            return Err(Error::new(format!("the project has no {SCHEMA_DIRECTORY}/ folder"))
+                .hint(format!("declare the schema as SQL files under {SCHEMA_DIRECTORY}/")));
+        }
+        let mut paths = Vec::new();
+        let entries = WalkDir::new(&directory).follow_links(true).sort_by_file_name().into_iter();
+        for entry in
+            entries.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        {
+            let entry = entry.map_err(Error::io("read", &directory))?;
+            let path = entry.path().strip_prefix(&self.root).unwrap_or(entry.path());
+            let is_sql = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("sql"));
+            if is_sql && entry.file_type().is_file() {
+                paths.push(path.to_string_lossy().into_owned());
+            }
+        }
+        let files: Vec<_> = paths.par_iter().map(|path| Source::read(&self.root, path)).collect();
+        files.into_iter().collect()
+    }
+}
+
+/// Who runs this command: the CI user, or the login.
+pub fn actor() -> String {
+    ["GITHUB_ACTOR", "GITLAB_USER_LOGIN", "USER", "LOGNAME"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+        .unwrap_or_else(|| "unknown".to_owned())
+}

@@ -1,0 +1,278 @@
+//! Runs a plan's steps under the lock, so that each takes effect once however a run ends.
+
+use std::time::Instant;
+
+use yodel_core::history::{Row, Status};
+use yodel_core::{Error, Fate, Job, Recording, Result, Sending, Watch};
+
+use super::checks::{self, Deferred};
+use super::{Ending, Event, Journal, Observer};
+use crate::Target;
+use crate::history::{BatchedStep, StepState};
+use crate::plan::{Plan, PlannedStep, Work};
+
+/// The most steps that are sent before their rows are written.
+const BATCH_STEPS: usize = 100;
+
+pub(super) fn run_plan(
+    target: &mut Target,
+    plan: &Plan,
+    digest: &str,
+    observer: &dyn Observer,
+) -> Result<()> {
+    let journal = Journal::new(target, digest);
+    let mut runner = Runner { target, plan, journal, observer };
+    let result = (0..plan.pending.len()).try_for_each(|position| runner.work(position));
+    match (result, runner.journal.flush(runner.target)) {
+        (Err(error), Err(cause)) => {
+            observer.see(Event::Warning(&format!(
+                "the failure was not recorded in the history: {cause}"
+            )));
+            Err(error)
+        }
+        (result, flushed) => result.and(flushed),
+    }
+}
+
+struct Runner<'r, 'p> {
+    target: &'r mut Target<'p>,
+    plan: &'r Plan,
+    journal: Journal,
+    observer: &'r dyn Observer,
+}
+
+impl Runner<'_, '_> {
+    fn work(&mut self, position: usize) -> Result<()> {
+        let work = &self.plan.pending[position];
+        self.stop_if_interrupted()?;
+        self.observer.see(Event::WorkStarted(work));
+        let result = self.steps(position).and_then(|()| self.target.server.reset_session());
+        match &result {
+            Ok(()) => self.observer.see(Event::WorkEnded(work)),
+            // A revert leaves the migration's own state alone until it has finished.
+            Err(_) if work.reverts || self.target.history.is_applied(&work.id) => {}
+            Err(error) => {
+                let failed = self.journal.work_row(work, Status::Failed);
+                self.journal.push(Row { error: error.message.clone(), ..failed });
+            }
+        }
+        result
+    }
+
+    fn steps(&mut self, position: usize) -> Result<()> {
+        let work = &self.plan.pending[position];
+        let (note, deferred) = checks::before_work(&mut *self.target.server, self.plan, work)?;
+        if !work.reverts {
+            self.journal.push(Row { note, ..self.journal.work_row(work, Status::Started) });
+        }
+        let status = if work.reverts { Status::Reverted } else { Status::Succeeded };
+        let mut closing =
+            Some(Row { note: work.note.clone(), ..self.journal.work_row(work, status) });
+        for step in &work.steps {
+            self.stop_if_interrupted()?;
+            let is_last = step.index + 1 == work.steps.len();
+            let how = self.step(position, step, &deferred, is_last.then_some(&mut closing))?;
+            self.observer.see(Event::StepEnded { step, how });
+        }
+        closing.into_iter().for_each(|row| self.journal.push(row));
+        Ok(())
+    }
+
+    /// `closing` is the migration's last row, to be committed with the step where that can be done.
+    fn step(
+        &mut self,
+        position: usize,
+        step: &PlannedStep,
+        deferred: &Deferred,
+        closing: Option<&mut Option<Row>>,
+    ) -> Result<Ending> {
+        let (work, observer) = (&self.plan.pending[position], self.observer);
+        let key = self.key(work, step);
+        let job = Job { key: &key, statements: step.action.statements(), effect: &step.effect };
+        let watch = Watch {
+            interrupt: observer.interrupt(),
+            report: &|progress| observer.see(Event::Progress(progress)),
+        };
+        let is_setting = step.effect.sending == Sending::Setting;
+        if step.is_done() {
+            if is_setting {
+                self.target.server.run(&job, &[], &watch)?;
+            }
+            return Ok(Ending::RanEarlier);
+        }
+        observer.see(Event::StepStarted(step));
+        if step.state == StepState::Started
+            && !is_setting
+            && self.had_run(work, step, &job, &watch)?
+        {
+            return Ok(Ending::FoundDone);
+        }
+        deferred.run(&mut *self.target.server, self.plan, work, step)?;
+
+        let start = Instant::now();
+        self.send(position, step, &job, &watch, closing).map_err(|error| {
+            if !error.in_doubt {
+                let failed = self.journal.step_row(work, step, Status::Failed);
+                self.journal.push(Row { error: error.message.clone(), ..failed });
+            }
+            self.failure(work, step, error)
+        })?;
+        Ok(Ending::Ran(start.elapsed()))
+    }
+
+    fn send(
+        &mut self,
+        position: usize,
+        step: &PlannedStep,
+        job: &Job,
+        watch: &Watch,
+        closing: Option<&mut Option<Row>>,
+    ) -> Result<()> {
+        let work = &self.plan.pending[position];
+        let [started, succeeded] = [Status::Started, Status::Succeeded]
+            .map(|status| self.journal.step_row(work, step, status));
+        let mut recording = self.target.server.recording(job);
+        if recording == Recording::Atomic {
+            let last = closing.as_deref().cloned().flatten();
+            let rows = [started.clone(), succeeded.clone()].into_iter().chain(last).collect();
+            let result = self
+                .journal
+                .write_with(self.target, rows, |target, rows| target.server.run(job, rows, watch));
+            let Err(error) = result else {
+                closing.map(Option::take);
+                return Ok(());
+            };
+            // Only the server knows that some statements, such as a CALL that commits, need to be
+            // outside a transaction. Its refusal changed nothing.
+            recording = self.target.server.recording(job);
+            if recording == Recording::Atomic {
+                self.journal.push(started);
+                return Err(error);
+            }
+        }
+        self.announce(position, step, recording, started)?;
+        self.target.server.run(job, &[], watch)?;
+        self.journal.push(succeeded);
+        if recording == Recording::Around {
+            // The step has run, so a failure to say so must not be recorded as its failure.
+            self.journal.flush(self.target).map_err(Error::in_doubt)?;
+        }
+        Ok(())
+    }
+
+    /// Makes sure that the history shows the step as started before it is sent.
+    fn announce(
+        &mut self,
+        position: usize,
+        step: &PlannedStep,
+        recording: Recording,
+        started: Row,
+    ) -> Result<()> {
+        if recording == Recording::Around {
+            self.journal.push(started);
+            return self.journal.flush(self.target);
+        }
+        if !self.journal.take_from_batch() {
+            let batch = self.batch_from(position, step.index);
+            self.journal.open_batch(self.target, &batch)?;
+        }
+        self.journal.push(started);
+        Ok(())
+    }
+
+    /// The steps from here on that can share one batch.
+    fn batch_from(&self, position: usize, index: usize) -> Vec<BatchedStep> {
+        let works = self.plan.pending[position..].iter();
+        let steps =
+            works.flat_map(|work| work.steps.iter().map(move |step| (work, step))).skip(index);
+        let batched = steps.enumerate().take_while(|(ahead, (work, step))| {
+            let job = Job {
+                key: &self.key(work, step),
+                statements: step.action.statements(),
+                effect: &step.effect,
+            };
+            let is_fresh = !step.state.has_footprint();
+            *ahead == 0 || (is_fresh && self.target.server.recording(&job) == Recording::Batched)
+        });
+        let described = batched.take(BATCH_STEPS).map(|(_, (work, step))| BatchedStep {
+            migration: work.id.clone(),
+            kind: work.row_kind(step),
+            step: step.index,
+            sha: step.sha.clone(),
+        });
+        described.collect()
+    }
+
+    /// Settles a step that an earlier runner left `started`, and records it if it ran.
+    fn had_run(
+        &mut self,
+        work: &Work,
+        step: &PlannedStep,
+        job: &Job,
+        watch: &Watch,
+    ) -> Result<bool> {
+        match self.target.server.fate(job, watch)? {
+            Fate::NotRan => Ok(false),
+            Fate::Ran => {
+                let succeeded = self.journal.step_row(work, step, Status::Succeeded);
+                self.journal.push(Row {
+                    note: "found done after an interrupted run".to_owned(),
+                    ..succeeded
+                });
+                Ok(true)
+            }
+            Fate::Unknown(reason) => {
+                let (environment, id, index) = (&self.plan.environment, &work.id, step.index);
+                let repair = |outcome| {
+                    format!(
+                        "`yodel repair {environment} {id} --step {index} {outcome} --reason \"<why>\"`"
+                    )
+                };
+                let message = format!(
+                    "an earlier run sent {} of {id}, and yodel cannot tell whether it ran: {reason}",
+                    step.name()
+                );
+                Err(Error::refused(message)
+                    .hint(format!("look at the database; if it ran, run {}", repair("--ran")))
+                    .hint(format!("to send it again, run {}", repair("--not-ran"))))
+            }
+        }
+    }
+
+    /// The step's place in the history. A revert in between makes it another.
+    fn key(&self, work: &Work, step: &PlannedStep) -> String {
+        let generation = self.target.history.last_revert.unwrap_or(0);
+        format!(
+            "{}/{generation}/{}/{}-{}",
+            self.plan.server.history,
+            work.id,
+            work.row_kind(step),
+            step.index
+        )
+    }
+
+    fn failure(&self, work: &Work, step: &PlannedStep, error: Error) -> Error {
+        let (command, name) = (&self.plan.command, step.name());
+        let next = match (error.in_doubt, self.observer.interrupt().is_raised()) {
+            (true, _) => format!("run `{command}` again: it first finds out what became of {name}"),
+            (_, true) => format!("run `{command}` again: it resumes at {name}"),
+            _ => format!(
+                "fix the cause, on the server or in that step, then run `{command}` again: it resumes at {name}"
+            ),
+        };
+        let doing = if work.reverts { "the revert of " } else { "" };
+        let place = step.place(work);
+        Error { place: place.map(Box::new), ..error }
+            .context(format!("{doing}{} failed at {name}", work.id))
+            .hint(next)
+    }
+
+    fn stop_if_interrupted(&self) -> Result<()> {
+        if self.observer.interrupt().is_raised() {
+            let hint =
+                format!("run `{}` again: it resumes where this run stopped", self.plan.command);
+            return Err(Error::new("interrupted").hint(hint));
+        }
+        Ok(())
+    }
+}

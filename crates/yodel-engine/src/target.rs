@@ -1,0 +1,76 @@
+//! An environment with its server connected and its history read.
+
+use std::collections::BTreeSet;
+
+use wildmatch::WildMatch;
+use yodel_core::config::Environment;
+use yodel_core::{Error, ObjectId, Result, Role, Scope, Server};
+
+use crate::Project;
+use crate::history::History;
+
+pub struct Target<'a> {
+    pub project: &'a Project,
+    pub environment: Environment,
+    pub server: Box<dyn Server>,
+    pub history: History,
+}
+
+impl<'a> Target<'a> {
+    /// Refuses a history that belongs to another environment.
+    pub fn open(project: &'a Project, environment: &Environment, role: Role) -> Result<Self> {
+        let mut target = Self::connect(project, environment, role)?;
+        target.refresh()?;
+        Ok(target)
+    }
+
+    /// [`Self::open`], by the environment's name.
+    pub fn named(project: &'a Project, name: &str, role: Role) -> Result<Self> {
+        Self::open(project, project.config.environment(name)?, role)
+    }
+
+    /// With the history not read yet.
+    pub(crate) fn connect(
+        project: &'a Project,
+        environment: &Environment,
+        role: Role,
+    ) -> Result<Self> {
+        let server = project.dialect.connect(environment, role)?;
+        Ok(Self { project, environment: environment.clone(), server, history: History::default() })
+    }
+
+    /// Reads the rows that were added since the last read, and says whether there were any.
+    pub fn refresh(&mut self) -> Result<bool> {
+        let moved = self.read_history()?;
+        let (name, info) = (&self.environment.name, self.server.info());
+        match &self.history.environment {
+            Some(owner) if owner != name => Err(Error::refused(format!(
+                "the history {} at {}/{} belongs to environment `{owner}`, not `{name}`",
+                info.history, info.address, info.database
+            ))
+            .hint(format!("check the URL of `{name}`; environments that share a server need a `history.database` each"))
+            .hint(format!(
+                "if the database was restored or renamed, run `yodel repair {name} --claim --reason \"<why>\"`"
+            ))),
+            _ => Ok(moved),
+        }
+    }
+
+    pub(crate) fn read_history(&mut self) -> Result<bool> {
+        let rows = self.server.history(self.history.last_seq)?;
+        rows.iter().try_for_each(|row| self.history.add(row))?;
+        Ok(!rows.is_empty())
+    }
+
+    /// What the environment covers: what its config names, or else where `objects` live.
+    pub fn scope<'o>(&self, objects: impl IntoIterator<Item = &'o ObjectId>) -> Scope {
+        let namespaces = self.environment.namespaces.clone().unwrap_or_else(|| {
+            let objects: BTreeSet<_> = objects.into_iter().collect();
+            let used = objects.into_iter().filter_map(|id| self.project.dialect.namespace_of(id));
+            used.collect::<BTreeSet<_>>().into_iter().collect()
+        });
+        let ignore =
+            self.project.config.ignore.iter().map(|pattern| WildMatch::new(pattern)).collect();
+        Scope { namespaces: Some(namespaces), ignore }
+    }
+}

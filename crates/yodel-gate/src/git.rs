@@ -1,0 +1,106 @@
+//! The project's git repository, through `git` itself, so that users' credentials work.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use yodel_core::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Repository {
+    directory: PathBuf,
+    /// The project's path in the repository: empty, or ending in `/`.
+    pub prefix: String,
+}
+
+impl Repository {
+    /// The repository that holds `directory`.
+    pub fn find(directory: &Path) -> Result<Self> {
+        let mut repository = Self { directory: directory.to_owned(), prefix: String::new() };
+        repository.prefix = repository.text(&["rev-parse", "--show-prefix"]).map_err(|error| {
+            error
+                .context("approvals are kept in git")
+                .hint("if this is no repository yet, run `git init`")
+        })?;
+        Ok(repository)
+    }
+
+    /// Makes `directory` a repository, unless it is in one.
+    pub fn ensure(directory: &Path) -> Result<Self> {
+        Self::find(directory).or_else(|_| {
+            let repository = Self { directory: directory.to_owned(), prefix: String::new() };
+            repository.text(&["init", "--quiet"])?;
+            Ok(repository)
+        })
+    }
+
+    /// The commit that `revision` names, if any.
+    pub fn commit(&self, revision: &str) -> Option<String> {
+        self.text(&["rev-parse", "--verify", "--quiet", &format!("{revision}^{{commit}}")]).ok()
+    }
+
+    /// Whether git tracks anything under a path of the project.
+    pub fn tracks(&self, path: &str) -> bool {
+        self.text(&["ls-files", "--", path]).is_ok_and(|files| !files.is_empty())
+    }
+
+    /// `origin`, or else the first remote.
+    pub(crate) fn remote(&self) -> Result<Option<String>> {
+        let remotes = self.text(&["remote"])?;
+        Ok(remotes
+            .lines()
+            .find(|name| *name == "origin")
+            .or(remotes.lines().next())
+            .map(str::to_owned))
+    }
+
+    /// The text of each `<commit>:<path>` that exists, in one call.
+    pub(crate) fn files(&self, names: &[String]) -> Result<Vec<Option<String>>> {
+        let output = self.run(&["cat-file", "--batch"], &(names.join("\n") + "\n"))?;
+        let mut rest = output.as_slice();
+        let mut files = Vec::new();
+        while let Some(newline) = rest.iter().position(|byte| *byte == b'\n') {
+            let header = String::from_utf8_lossy(&rest[..newline]);
+            let size = header.rsplit(' ').next().and_then(|size| size.parse::<usize>().ok());
+            rest = &rest[newline + 1..];
+            let content = size.and_then(|size| rest.split_off(..size + 1));
+            files.push(
+                content
+                    .map(|bytes| String::from_utf8_lossy(&bytes[..bytes.len() - 1]).into_owned()),
+            );
+        }
+        Ok(files)
+    }
+
+    pub(crate) fn text(&self, arguments: &[&str]) -> Result<String> {
+        self.text_with(arguments, "")
+    }
+
+    pub(crate) fn text_with(&self, arguments: &[&str], input: &str) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.run(arguments, input)?).trim_end_matches('\n').to_owned())
+    }
+
+    fn run(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>> {
+        let cannot_run = |cause| Error::new(format!("cannot run git: {cause}"));
+        let mut child = Command::new("git")
+            .args(arguments)
+            .current_dir(&self.directory)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(cannot_run)?;
+        let stdin = child.stdin.take();
+        let output = std::thread::scope(|scope| {
+            // A git that stops reading says why on its standard error.
+            scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
+            child.wait_with_output()
+        })
+        .map_err(cannot_run)?;
+        if !output.status.success() {
+            let cause = String::from_utf8_lossy(&output.stderr);
+            return Err(Error::new(format!("git {}: {}", arguments[0], cause.trim())));
+        }
+        Ok(output.stdout)
+    }
+}

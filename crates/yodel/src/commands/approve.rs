@@ -1,0 +1,112 @@
+use yodel_core::{Exit, Result};
+use yodel_engine::approve::{self, ApproveOptions, ApproveReport};
+use yodel_engine::{Target, actor, plan};
+use yodel_gate::parse_digest;
+
+use super::step_file;
+use crate::output::{GOOD, Page, Report};
+use crate::{Context, view};
+
+/// Show the plan at a terminal, and record your approval of it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  yodel approve prod")]
+pub struct Approve {
+    #[arg(value_name = "ENV")]
+    environment: String,
+    /// The digest that you mean; any other plan is refused
+    #[arg(long, value_name = "DIGEST", value_parser = parse_digest)]
+    plan: Option<String>,
+    /// Who approves [default: the CI user, or your login]
+    #[arg(long, value_name = "NAME")]
+    actor: Option<String>,
+    /// Approve the plan of `apply --allow-out-of-order`
+    #[arg(long)]
+    allow_out_of_order: bool,
+    /// Approve the revert of this migration
+    #[arg(long, value_name = "ID", value_parser = super::migration_id)]
+    revert: Option<String>,
+    /// The revert's hand-written step
+    #[arg(long, value_name = "FILE", requires = "revert")]
+    step: Option<String>,
+}
+
+/// Write to the approval ledger from a script
+#[derive(clap::Subcommand)]
+#[command(after_help = SCRIPTED_EXAMPLE)]
+pub enum Ledger {
+    /// Record an approval with no question, marked as scripted
+    #[command(after_help = SCRIPTED_EXAMPLE, long_about = None, mut_arg("plan", |plan| plan.required(true)))]
+    Approve(Approve),
+}
+
+const SCRIPTED_EXAMPLE: &str =
+    "Example:\n  yodel ledger approve prod --plan \"$(yodel apply prod --digest)\"";
+
+impl Approve {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        self.record(context, false)
+    }
+
+    fn record(self, context: &Context, scripted: bool) -> Result<Exit> {
+        let project = context.project()?;
+        let step = step_file(context, self.step.as_deref())?;
+        let revert = self.revert.map(|id| plan::RevertOptions { id, step });
+        let planner = |target: &mut Target| match &revert {
+            Some(revert) => plan::revert_plan(target, &project.chain()?, revert),
+            None => plan::applying(&project, self.allow_out_of_order)?(target),
+        };
+        let actor = self.actor.unwrap_or_else(actor);
+        let options =
+            ApproveOptions { environment: &self.environment, actor: &actor, planner: &planner };
+        let report = match self.plan.as_deref() {
+            Some(digest) if scripted => approve::approve_scripted(&project, digest, &options),
+            digest => approve::approve(&project, digest, &options, &context.console),
+        };
+        Ok(context.console.report(&report?))
+    }
+}
+
+impl Ledger {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let Self::Approve(approve) = self;
+        approve.record(context, true)
+    }
+}
+
+impl Report for ApproveReport {
+    fn text(&self, page: &mut Page) {
+        let name = &self.environment;
+        let Some(approval) = &self.approval else {
+            return page.line(format_args!("Nothing in {name} waits for an approval."));
+        };
+        page.styled(
+            GOOD,
+            0,
+            format_args!(
+                "Approved for {name} {}: {}",
+                view::plan::signature(approval),
+                approval.digest
+            ),
+        );
+        match (&self.pushed_to, &self.push_error) {
+            (Some(remote), _) => {
+                page.line(format_args!("It is on the branch yodel/lifecycle, pushed to {remote}."))
+            }
+            (None, None) => page.line("It is on the branch yodel/lifecycle."),
+            (None, Some(cause)) => {
+                page.warning(cause);
+                page.line(
+                    "It counts only in this clone. Fix the cause, then approve again to push it.",
+                );
+            }
+        }
+        self.warnings.iter().for_each(|warning| page.warning(warning));
+        if let Some(next) = &self.next {
+            page.line(format_args!("Run it with: {next}"));
+        }
+    }
+
+    fn exit(&self) -> Exit {
+        if self.push_error.is_some() { Exit::Outstanding } else { Exit::Done }
+    }
+}

@@ -1,0 +1,84 @@
+//! One module for each command: its arguments, its call of the engine, and its text.
+
+mod apply;
+mod approve;
+mod checkpoint;
+mod create;
+mod emulator;
+mod lint;
+mod new;
+mod plan;
+mod repair;
+mod revert;
+mod status;
+
+use std::path::Path;
+use std::time::Duration;
+
+use yodel_core::config::{Environment, parse_duration};
+use yodel_core::{Exit, Result, Source};
+use yodel_engine::Project;
+
+use crate::Context;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Create(create::Create),
+    Emulator(emulator::Emulator),
+    New(new::New),
+    Lint(lint::Lint),
+    Plan(plan::Plan),
+    Approve(approve::Approve),
+    Apply(apply::Apply),
+    Status(status::Status),
+    Checkpoint(checkpoint::Checkpoint),
+    Revert(revert::Revert),
+    Repair(repair::Repair),
+    #[command(subcommand)]
+    Ledger(approve::Ledger),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Create(command) => command.run(context),
+            Self::Emulator(command) => command.run(context),
+            Self::New(command) => command.run(context),
+            Self::Lint(command) => command.run(context),
+            Self::Plan(command) => command.run(context),
+            Self::Approve(command) => command.run(context),
+            Self::Apply(command) => command.run(context),
+            Self::Status(command) => command.run(context),
+            Self::Checkpoint(command) => command.run(context),
+            Self::Revert(command) => command.run(context),
+            Self::Repair(command) => command.run(context),
+            Self::Ledger(command) => command.run(context),
+        }
+    }
+}
+
+/// For the commands that take the lock.
+#[derive(clap::Args)]
+struct LockWait {
+    /// Wait this long for another run's lock, such as 30s or 10m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    lock_wait: Option<Duration>,
+}
+
+impl LockWait {
+    fn environment(&self, project: &Project, name: &str) -> Result<Environment> {
+        let mut environment = project.config.environment(name)?.clone();
+        environment.timeouts.lock_wait = self.lock_wait.unwrap_or(environment.timeouts.lock_wait);
+        Ok(environment)
+    }
+}
+
+/// A migration's id, also as a shell completes its folder: `migrations/<id>/`.
+fn migration_id(typed: &str) -> Result<String> {
+    Ok(Path::new(typed).file_name().unwrap_or_default().to_string_lossy().into_owned())
+}
+
+/// The SQL file that `--step` names.
+fn step_file(context: &Context, path: Option<&str>) -> Result<Option<Source>> {
+    path.map(|path| Source::read(&context.directory, path)).transpose()
+}

@@ -1,0 +1,123 @@
+use yodel_core::migration::{Check, Expect};
+use yodel_core::{Error, Exit, Result, counted};
+use yodel_engine::author::{self, NewOptions, NewReport, Written};
+
+use crate::output::{CAUTION, GOOD, Page, Report};
+use crate::{Context, view};
+
+/// Write the next migration from schema/, with no database
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  yodel new add-email
+  yodel new drop-legacy --check 'legacy-empty: SELECT 1 FROM legacy LIMIT 1'
+  yodel new seed-countries --sql")]
+pub struct New {
+    /// Lower-case words joined by - or _
+    name: String,
+    /// Write an empty migration, for SQL of your own
+    #[arg(long, conflicts_with = "replace")]
+    sql: bool,
+    /// Write the newest migration again, under a fresh id
+    #[arg(long)]
+    replace: bool,
+    /// With --replace: refuse if it has run in this environment
+    #[arg(long = "env", value_name = "ENV", requires = "replace")]
+    environments: Vec<String>,
+    /// A read-only query that must hold before the migration runs
+    #[arg(long = "check", value_name = "[NAME:] SQL")]
+    checks: Vec<String>,
+    /// What each --check must return, in order: empty (the default), true, or bounds such as 1..100
+    #[arg(long = "expect", value_name = "RESULT", requires = "checks", allow_hyphen_values = true)]
+    expectations: Vec<Expect>,
+}
+
+impl New {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        if !self.expectations.is_empty() && self.expectations.len() != self.checks.len() {
+            return Err(Error::new("give one --expect for each --check, or none"));
+        }
+        let mut expectations = self.expectations.into_iter();
+        let checks = self
+            .checks
+            .iter()
+            .zip(1..)
+            .map(|(typed, number)| check(typed, number, expectations.next()));
+        let options = NewOptions {
+            checks: checks.collect::<Result<_>>()?,
+            name: self.name,
+            hand_written: self.sql,
+            replace: self.replace,
+            environments: self.environments,
+        };
+        Ok(context.console.report(&author::new(&context.project()?, options)?))
+    }
+}
+
+fn check(typed: &str, number: usize, expect: Option<Expect>) -> Result<Check> {
+    let is_name = |name: &str| {
+        !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+    };
+    let (name, sql) = match typed.split_once(':') {
+        Some((name, sql)) if is_name(name.trim()) => (name.trim().to_owned(), sql),
+        _ => (format!("check-{number}"), typed),
+    };
+    let sql = sql.trim().trim_end_matches(';').to_owned();
+    if sql.is_empty() {
+        return Err(Error::new(format!("the check {name} has no query")));
+    }
+    Ok(Check { name, sql, expect: expect.unwrap_or_default() })
+}
+
+impl Report for NewReport {
+    fn text(&self, page: &mut Page) {
+        match (&self.migration, &self.parent) {
+            (Some(written), _) if written.steps.is_empty() => {
+                page.styled(GOOD, 0, format_args!("Wrote {}/", written.path));
+                page.line(format_args!(
+                    "Write the SQL in its migration.sql, then run: yodel lint --update-checksum {}",
+                    written.id
+                ));
+            }
+            (Some(written), _) => written.text(page),
+            (None, Some(parent)) => page.line(format_args!(
+                "No changes: schema/ is as {parent} leaves it. Nothing written."
+            )),
+            (None, None) => page.line("No changes: schema/ declares nothing yet. Nothing written."),
+        }
+        if let Some(replaced) = &self.replaced {
+            page.line(format_args!("It replaces {replaced}."));
+        }
+        self.hints.iter().for_each(|hint| page.styled(CAUTION, 0, format_args!("hint: {hint}")));
+        self.warnings.iter().for_each(|warning| page.warning(warning));
+        view::notices(page, &self.notices);
+    }
+}
+
+impl Report for Written {
+    fn text(&self, page: &mut Page) {
+        const MOST_ROUTINE_STEPS: usize = 20;
+        let follows =
+            self.parent.as_ref().map(|parent| format!("; follows {parent}")).unwrap_or_default();
+        page.styled(
+            GOOD,
+            0,
+            format_args!("Wrote {}/ ({}{follows})", self.path, counted(self.steps.len(), "step")),
+        );
+        let mut hidden = 0;
+        for step in &self.steps {
+            let data = step.action.data_step();
+            let is_routine = !step.destructive && step.effect.hazards.is_empty() && data.is_none();
+            if is_routine && step.index >= MOST_ROUTINE_STEPS {
+                hidden += 1;
+                continue;
+            }
+            page.line(format_args!("{:>3}  {}", step.index, view::plan::headline(step)));
+            data.inspect(|data| page.styled(CAUTION, 7, format_args!("not SQL: {}", data.summary)));
+            view::plan::cautions(page, 7, step);
+        }
+        if hidden > 0 {
+            page.indented(5, format_args!("and {}", counted(hidden, "other step")));
+        }
+    }
+}

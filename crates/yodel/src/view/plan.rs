@@ -1,0 +1,226 @@
+//! A plan, as a person reads it before approving.
+
+use std::collections::BTreeMap;
+
+use indicatif::{HumanBytes, HumanCount};
+use yodel_core::migration::ScriptWriter;
+use yodel_core::{Action, Blocks, ServerInfo, Size};
+use yodel_engine::history::StepState;
+use yodel_engine::plan::{Approval, PlannedStep, Review, Work};
+use yodel_gate::{Entry, PlanKind, Standing};
+
+use super::{some_of, time};
+use crate::output::{CAUTION, DANGER, FAINT, GOOD, PLAIN, Page, STRONG};
+
+/// `dev (PostgreSQL 18.1 at 127.0.0.1:5432/shop, history yodeler.history)`.
+pub fn environment(name: &str, server: &ServerInfo) -> String {
+    let ServerInfo { product, version, address, database, history, topology, .. } = server;
+    let topology =
+        topology.as_ref().map(|topology| format!(", topology {topology}")).unwrap_or_default();
+    format!("{name} ({product} {version} at {address}/{database}, history {history}{topology})")
+}
+
+/// The steps and the digest.
+pub fn review(page: &mut Page, review: &Review) {
+    let plan = &review.plan;
+    let title = match plan.kind {
+        PlanKind::Apply => "Plan for",
+        PlanKind::Revert => "Revert in",
+        PlanKind::Baseline => "Baseline for",
+    };
+    page.styled(
+        STRONG,
+        0,
+        format_args!("{title} {}", environment(&plan.environment, &plan.server)),
+    );
+    if plan.kind == PlanKind::Apply {
+        page.line(format_args!("{} applied, {} pending", plan.applied.len(), plan.pending.len()));
+    }
+    for work in &plan.pending {
+        page.gap();
+        page.styled(STRONG, 0, format_args!("{}{}", work.id, remarks(work)));
+        for check in &work.checks {
+            page.indented(
+                2,
+                format_args!("check {} (expects {}): {}", check.name, check.expect, check.sql),
+            );
+        }
+        steps(page, work, &review.sizes);
+    }
+    page.gap();
+    review.forecasts.iter().for_each(|forecast| page.styled(CAUTION, 0, forecast));
+    let destructive = plan.steps().filter(|step| step.destructive && !step.is_done()).count();
+    if destructive > 0 {
+        page.styled(
+            DANGER,
+            0,
+            format_args!("{} can lose data.", yodel_core::counted(destructive, "step")),
+        );
+    }
+    digest(page, review);
+}
+
+pub fn digest(page: &mut Page, review: &Review) {
+    if let Some(digest) = &review.digest {
+        page.line(format_args!("Plan digest: {digest}"));
+    }
+}
+
+/// What is unusual about a pending migration, in brackets.
+pub fn remarks(work: &Work) -> String {
+    let stopped = work
+        .next_step()
+        .filter(|step| work.has_begun() || step.state == StepState::Failed)
+        .map(|step| {
+            let how = match step.state {
+                StepState::Failed => "failed part way",
+                _ => "running, or interrupted",
+            };
+            format!("{how}; resumes at {}", step.name())
+        });
+    let reverted =
+        work.reverted.as_ref().map(|event| format!("reverted {} by {}", time(&event.at), event.by));
+    let remarks: Vec<_> = [work.out_of_order.then(|| "out of order".to_owned()), reverted, stopped]
+        .into_iter()
+        .flatten()
+        .collect();
+    if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join("; ")) }
+}
+
+/// `SQLPG201 metadata  table public.orders`.
+pub fn headline(step: &PlannedStep) -> String {
+    let object =
+        step.effect.object.as_ref().map(|object| format!("  {object}")).unwrap_or_default();
+    format!("{}{object}", step.effect.label())
+}
+
+/// The locks that a step takes, and the size of its table.
+pub fn footprint(step: &PlannedStep, sizes: &BTreeMap<String, Size>) -> Vec<String> {
+    let locks = step.effect.locks.iter().map(|lock| {
+        let waiting = match lock.blocks {
+            Blocks::Nobody => "reads and writes go on",
+            Blocks::Writes => "writes wait",
+            Blocks::ReadsAndWrites => "reads and writes wait",
+        };
+        format!("lock: {} on {} ({waiting})", lock.mode, lock.relation)
+    });
+    let size = step.effect.table.as_ref().and_then(|table| sizes.get_key_value(table)).map(
+        |(table, size)| {
+            let rows = size
+                .rows
+                .map(|rows| format!(", about {} rows", HumanCount(rows)))
+                .unwrap_or_default();
+            format!("size: {table} is {}{rows}", HumanBytes(size.bytes))
+        },
+    );
+    locks.chain(size).collect()
+}
+
+fn steps(page: &mut Page, work: &Work, sizes: &BTreeMap<String, Size>) {
+    const INDENT: usize = 7;
+    for step in &work.steps {
+        if step.is_done() {
+            page.styled(
+                FAINT,
+                0,
+                format_args!("{:>3}  {}  (ran earlier)", step.index, headline(step)),
+            );
+            continue;
+        }
+        let style = if step.destructive { DANGER } else { PLAIN };
+        page.styled(style, 0, format_args!("{:>3}  {}", step.index, headline(step)));
+        match &step.action {
+            Action::Sql(statements) => {
+                page.indented(INDENT, ScriptWriter::statements(statements).trim_end())
+            }
+            Action::Data(data) => page.indented(INDENT, &data.summary),
+        }
+        footprint(step, sizes).iter().for_each(|line| page.styled(FAINT, INDENT, line));
+        for precheck in step.effect.prechecks.iter().filter(|precheck| precheck.refuses) {
+            page.styled(FAINT, INDENT, format_args!("pre-check: no {}", precheck.counts));
+        }
+        cautions(page, INDENT, step);
+        for silence in work.silences.iter().filter(|silence| silence.step == step.index) {
+            page.styled(
+                FAINT,
+                INDENT,
+                format_args!("allowed ({}): {}", silence.rule, silence.reason),
+            );
+        }
+    }
+}
+
+/// What a step loses, and what it does to a live database.
+pub fn cautions(page: &mut Page, indent: usize, step: &PlannedStep) {
+    if let Some(loses) = &step.effect.loses {
+        page.styled(DANGER, indent, format_args!("loses {loses}"));
+    }
+    for hazard in &step.effect.hazards {
+        page.styled(CAUTION, indent, format_args!("{}: {}", hazard.rule, hazard.consequence));
+    }
+}
+
+/// What stands between the plan and its run.
+pub fn verdict(page: &mut Page, review: &Review) {
+    let plan = &review.plan;
+    review.warnings.iter().for_each(|warning| page.warning(warning));
+    if !plan.obstacles.is_empty() {
+        page.gap();
+        return plan.obstacles.iter().for_each(|obstacle| page.error(obstacle));
+    }
+    match &review.approval {
+        Some(approval) => standing(page, approval, &plan.command),
+        None if plan.pending.is_empty() => page.line("Nothing is pending."),
+        None => page.line(format_args!(
+            "The gate is `{}`, so no approval is needed. Run it with: {}",
+            plan.gate, plan.command
+        )),
+    }
+}
+
+/// `by ada at 2027-01-02 18:04:05`.
+pub fn signature(entry: &Entry) -> String {
+    format!(
+        "by {}{} at {}",
+        entry.by,
+        if entry.scripted { " (scripted)" } else { "" },
+        time(&entry.at)
+    )
+}
+
+fn standing(page: &mut Page, approval: &Approval, command: &str) {
+    match &approval.standing {
+        Standing::Approved { approval } => {
+            return page.styled(
+                GOOD,
+                0,
+                format_args!("Approved {}. Run it with: {command}", signature(approval)),
+            );
+        }
+        Standing::NeverApproved => {}
+        Standing::Moved { approval, moved } => {
+            page.gap();
+            page.line(format_args!(
+                "The newest approval, {}, is of another plan: {}",
+                signature(approval),
+                approval.digest
+            ));
+            if !moved.is_empty() {
+                page.line("What moved since:");
+                some_of(page, 2, moved);
+            }
+        }
+        Standing::Superseded { approval, request } => {
+            page.gap();
+            page.line(format_args!(
+                "This plan was approved {}, but a run asked for another at {}, so it needs a new approval.",
+                signature(approval),
+                time(&request.at)
+            ));
+        }
+    }
+    page.gap();
+    page.styled(CAUTION, 0, "This plan is not approved. Approve it at a terminal with:");
+    page.indented(2, &approval.approve);
+    page.line(format_args!("Then run: {command}"));
+}
