@@ -92,7 +92,7 @@ fn main() -> ExitCode {
         }
     };
     let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global();
-    let work = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
+    let work = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         let context = Context { directory: cli.directory, console: Console::new(cli.json) };
         cli.command.run(&context).unwrap_or_else(|error| context.console.fail(&error))
     });
