@@ -3,3 +3,4 @@
 pub mod connection;
 pub mod emulator;
 pub mod server;
+pub mod sql;

@@ -1,0 +1,118 @@
+//! One statement through PostgreSQL's own parser.
+//!
+//! `pg_query::parse` drops the position of an error and walks every tree for a summary that yodel
+//! does not use, so this calls the C function behind it.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+
+use pg_query::NodeEnum;
+use pg_query::protobuf::ParseResult;
+use prost::Message;
+use yodel_core::Error;
+
+/// How deep an expression may nest. Each term of `a + b + c + …` is one level.
+pub const MAX_DEPTH: usize = 3000;
+
+#[derive(Clone, Debug)]
+pub struct SyntaxError {
+    pub message: String,
+    /// In bytes, from the start of the statement.
+    pub offset: usize,
+}
+
+impl From<SyntaxError> for Error {
+    fn from(error: SyntaxError) -> Self {
+        Self::new(error.message)
+    }
+}
+
+/// The message for a statement past [`MAX_DEPTH`].
+pub fn too_deep() -> String {
+    format!("an expression nests deeper than the limit of {MAX_DEPTH} levels")
+}
+
+/// Parses exactly one statement. Deep ones need a stack of [`yodel_core::STACK_BYTES`].
+pub fn parse(sql: &str) -> Result<NodeEnum, SyntaxError> {
+    let mut statements = parse_all(sql)?.stmts.into_iter();
+    match (statements.next().and_then(|raw| raw.stmt?.node), statements.next()) {
+        (Some(node), None) => Ok(node),
+        _ => Err(SyntaxError { message: "expected exactly one statement".to_owned(), offset: 0 }),
+    }
+}
+
+fn parse_all(sql: &str) -> Result<ParseResult, SyntaxError> {
+    let input = CString::new(sql).map_err(|cause| SyntaxError {
+        message: "a statement cannot hold a zero byte".to_owned(),
+        offset: cause.nul_position(),
+    })?;
+    // SAFETY: `input` is a C string. The result holds either an error with a message or `length`
+    // bytes, and both are copied before it is freed, once.
+    unsafe {
+        let result = pg_query_parse_protobuf(input.as_ptr());
+        let parsed = match result.error.as_ref() {
+            Some(error) => {
+                Err(located(sql, &CStr::from_ptr(error.message).to_string_lossy(), error.position))
+            }
+            None => ParseResult::decode(std::slice::from_raw_parts(result.bytes, result.length))
+                .map_err(|cause| located(sql, &cause.to_string(), 0)),
+        };
+        pg_query_free_protobuf_parse_result(result);
+        parsed
+    }
+}
+
+/// `position` counts characters from 1.
+fn located(sql: &str, message: &str, position: c_int) -> SyntaxError {
+    let characters = usize::try_from(position - 1).unwrap_or(0);
+    let offset = sql.char_indices().nth(characters).map_or(sql.len(), |(offset, _)| offset);
+    let deep = ["stack depth limit", "memory exhausted", "parse tree is nested too deeply"];
+    let message = if deep.iter().any(|start| message.starts_with(start)) {
+        too_deep()
+    } else if let Some((cause, _)) = message.split_once(" at or near ")
+        && cause.starts_with("unterminated")
+    {
+        // What follows is the whole rest of the file.
+        cause.to_owned()
+    } else {
+        message.to_owned()
+    };
+    SyntaxError { message, offset }
+}
+
+/// `PgQueryError` in pg_query.h.
+#[repr(C)]
+struct RawError {
+    message: *const c_char,
+    function: *const c_char,
+    file: *const c_char,
+    line: c_int,
+    position: c_int,
+    context: *const c_char,
+}
+
+/// `PgQueryProtobufParseResult` in pg_query.h.
+#[repr(C)]
+struct RawResult {
+    length: usize,
+    bytes: *const u8,
+    stderr: *const c_char,
+    error: *const RawError,
+}
+
+unsafe extern "C" {
+    fn pg_query_parse_protobuf(input: *const c_char) -> RawResult;
+    fn pg_query_free_protobuf_parse_result(result: RawResult);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_has_its_byte_offset() {
+        let sql = "SELECT 'é' FROM FROM t";
+        assert_eq!(&sql[parse(sql).unwrap_err().offset..], "FROM t");
+        assert!(matches!(parse("SELECT 1"), Ok(NodeEnum::SelectStmt(_))));
+        assert!(parse("SELECT 1; SELECT 2").is_err());
+    }
+}
