@@ -3,8 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
+use super::{ApprovalMode, Gate, Steps, Tenant, Tenants};
 use crate::{Error, Result, Role};
 
 #[derive(Clone, Debug)]
@@ -13,6 +12,16 @@ pub struct Environment {
     pub reader: Url,
     pub writer: Url,
     pub gate: Gate,
+    pub approval: ApprovalMode,
+    /// The environment that must apply a migration first. By default the wave before.
+    pub requires: Option<String>,
+    pub steps: Steps,
+    /// Makes it a tenant set.
+    pub tenants: Option<Tenants>,
+    /// How many CI jobs apply a tenant set. At least 1.
+    pub shares: usize,
+    /// Set on one tenant of a set, whose `name` is `<set>/<tenant>`.
+    pub tenant: Option<Tenant>,
     /// `schemas` or `databases`.
     pub namespaces: Option<Vec<String>>,
     /// The schema or database that holds yodel's own tables.
@@ -20,21 +29,6 @@ pub struct Environment {
     /// ClickHouse only. The dialect reads it: a string, or the long form's table.
     pub topology: Option<serde_json::Value>,
     pub timeouts: Timeouts,
-}
-
-/// When an apply waits for an approval, from the strictest to the most open.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Gate {
-    #[default]
-    Always,
-    Never,
-}
-
-impl fmt::Display for Gate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -90,11 +84,22 @@ impl Environment {
             reader: url.clone(),
             writer: url,
             gate: Gate::default(),
+            approval: ApprovalMode::default(),
+            requires: None,
+            steps: Steps::default(),
+            tenants: None,
+            shares: 1,
+            tenant: None,
             namespaces: None,
             history: "yodeler".to_owned(),
             topology: None,
             timeouts: Timeouts::default(),
         }
+    }
+
+    /// Its name in the config: for a tenant, the set's.
+    pub fn section(&self) -> &str {
+        self.name.split('/').next().unwrap_or_default()
     }
 
     /// The role's connection URL, which may hold a password.

@@ -1,12 +1,16 @@
 //! The file as users write it, and the `YODEL_*` variables that stand in for its settings.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Config, DialectName, Environment, Gate, Url, Workflow, parse_duration};
+use super::{
+    ApprovalMode, Config, DialectName, Environment, Gate, Policy, PolicyRule, Steps, Tenants, Url,
+    Workflow, is_plain_name, parse_duration,
+};
 use crate::{Error, Place, Result, Source, closest};
 
 #[derive(Deserialize)]
@@ -18,7 +22,25 @@ struct File {
     #[serde(default)]
     ignore: Vec<String>,
     #[serde(default)]
+    waves: Vec<Spanned<String>>,
+    #[serde(default)]
+    policy: PolicySection,
+    #[serde(default)]
     environments: BTreeMap<Spanned<String>, Section>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct PolicySection {
+    overriders: Vec<String>,
+    rules: Vec<Spanned<PolicyRule>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`requires` is the name of an environment, or false")]
+enum Requires {
+    Named(String),
+    WaveBefore(bool),
 }
 
 #[derive(Deserialize)]
@@ -32,6 +54,13 @@ struct Section {
     writer: Credentials,
     #[serde(default)]
     gate: Gate,
+    #[serde(default)]
+    approval: ApprovalMode,
+    requires: Option<Requires>,
+    #[serde(default)]
+    steps: Steps,
+    tenants: Option<Tenants>,
+    shares: Option<NonZeroUsize>,
     schemas: Option<Vec<String>>,
     databases: Option<Vec<String>>,
     #[serde(default)]
@@ -73,16 +102,74 @@ impl TryFrom<String> for Time {
 
 pub(super) fn parse(source: &Source) -> Result<Config> {
     let file: File = toml::from_str(&source.text).map_err(|cause| explain(source, &cause))?;
+    let names: Vec<_> = file.environments.keys().map(|name| name.get_ref().clone()).collect();
+    let waves = waves(source, file.waves, &names)?;
+    let policy = file.policy.resolve(source, &names)?;
     let mut environments = BTreeMap::new();
     for (name, section) in file.environments {
         let offset = name.span().start;
         let name = name.into_inner();
-        let environment = section.resolve(&name, file.dialect).map_err(|error| {
+        let resolved = section.requirement(&name, &waves, &names).and_then(|requires| {
+            Ok(Environment { requires, ..section.resolve(&name, file.dialect)? })
+        });
+        let environment = resolved.map_err(|error| {
             error.context(format!("environment `{name}`")).at(place(source, offset))
         })?;
         environments.insert(name, environment);
     }
-    Ok(Config { dialect: file.dialect, workflow: file.workflow, ignore: file.ignore, environments })
+    Ok(Config {
+        dialect: file.dialect,
+        workflow: file.workflow,
+        ignore: file.ignore,
+        waves,
+        policy,
+        environments,
+    })
+}
+
+/// A misspelt name would silently turn a guard off.
+fn known_environment(name: &str, names: &[String]) -> Result<()> {
+    if names.iter().any(|known| known == name) {
+        return Ok(());
+    }
+    let error = Error::new(format!("there is no environment `{name}`"));
+    Err(match closest(name, names.iter().map(String::as_str)) {
+        Some(known) => error.hint(format!("did you mean `{known}`?")),
+        None => error,
+    })
+}
+
+fn waves(source: &Source, written: Vec<Spanned<String>>, names: &[String]) -> Result<Vec<String>> {
+    let mut waves = Vec::new();
+    for wave in written {
+        let at = |error: Error| error.context("waves").at(place(source, wave.span().start));
+        known_environment(wave.get_ref(), names).map_err(at)?;
+        if waves.contains(wave.get_ref()) {
+            return Err(at(Error::new(format!("`{}` is there twice", wave.get_ref()))));
+        }
+        waves.push(wave.into_inner());
+    }
+    Ok(waves)
+}
+
+impl PolicySection {
+    fn resolve(self, source: &Source, names: &[String]) -> Result<Policy> {
+        let mut rules: Vec<PolicyRule> = Vec::new();
+        for rule in self.rules {
+            let (offset, rule) = (rule.span().start, rule.into_inner());
+            let at = |error: Error| {
+                error.context(format!("policy rule `{}`", rule.id)).at(place(source, offset))
+            };
+            rule.check_form().map_err(at)?;
+            let mut named = rule.environments.iter().flatten();
+            named.try_for_each(|name| known_environment(name, names)).map_err(at)?;
+            if rules.iter().any(|earlier| earlier.id == rule.id) {
+                return Err(at(Error::new("another rule has this id")));
+            }
+            rules.push(rule);
+        }
+        Ok(Policy { overriders: self.overriders, rules })
+    }
 }
 
 /// A place with no excerpt if its line may hold a password.
@@ -121,9 +208,34 @@ fn explain(source: &Source, cause: &toml::de::Error) -> Error {
 }
 
 impl Section {
+    fn requirement(
+        &self,
+        name: &str,
+        waves: &[String],
+        names: &[String],
+    ) -> Result<Option<String>> {
+        let position = waves.iter().position(|wave| wave == name);
+        let before = position.and_then(|position| waves[..position].last().cloned());
+        match &self.requires {
+            None => Ok(before),
+            Some(Requires::WaveBefore(false)) => Ok(None),
+            Some(Requires::WaveBefore(true)) => before.map(Some).ok_or_else(|| {
+                Error::new("`requires = true`, but no wave comes before it; name an environment")
+            }),
+            Some(Requires::Named(other)) => {
+                known_environment(other, names).map_err(|error| error.context("requires"))?;
+                if other == name || position.is_some_and(|own| waves[own..].contains(other)) {
+                    return Err(Error::new(format!(
+                        "it requires `{other}`, which is not before it"
+                    )));
+                }
+                Ok(Some(other.clone()))
+            }
+        }
+    }
+
     fn resolve(self, name: &str, dialect: DialectName) -> Result<Environment> {
-        let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-        if name.is_empty() || name.starts_with('-') || !name.chars().all(plain) {
+        if !is_plain_name(name) {
             return Err(Error::new("a name has only letters, digits, `-` and `_`"));
         }
         self.refuse_other_dialects_keys(dialect)?;
@@ -135,7 +247,18 @@ impl Section {
         environment.reader = self.reader.url()?.unwrap_or_else(|| shared.clone());
         environment.writer = self.writer.url()?.unwrap_or(shared);
         environment.gate = self.gate;
+        environment.approval = self.approval;
+        self.steps.check_form()?;
+        environment.steps = self.steps;
         environment.namespaces = self.schemas.or(self.databases);
+        if self.tenants.is_none() && self.shares.is_some() {
+            return Err(Error::new("`shares` divides a tenant set, but it has no `tenants`"));
+        }
+        if self.tenants.is_some() && environment.namespaces.as_ref().is_some_and(|n| n.len() != 1) {
+            return Err(Error::new("a tenant set covers one schema or database: its template"));
+        }
+        environment.tenants = self.tenants;
+        environment.shares = self.shares.map_or(1, NonZeroUsize::get);
         if let Some(history) = self.history.database.or_else(|| variable("YODEL_HISTORY_DATABASE"))
         {
             environment.history = history;

@@ -2,6 +2,7 @@
 
 mod environment;
 mod file;
+mod governance;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +10,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use environment::{Environment, Gate, Timeouts, Url};
+pub use environment::{Environment, Timeouts, Url};
+pub use governance::*;
 
 use crate::{Error, Result, Source, closest};
 
@@ -21,6 +23,9 @@ pub struct Config {
     pub workflow: Workflow,
     /// Patterns of live objects that are someone else's.
     pub ignore: Vec<String>,
+    /// Environments in the order in which CI applies them.
+    pub waves: Vec<String>,
+    pub policy: Policy,
     pub environments: BTreeMap<String, Environment>,
 }
 
@@ -63,6 +68,12 @@ impl Config {
             Error::new(format!("{FILE_NAME} has no environment `{name}`")).hint(hint)
         })
     }
+}
+
+/// Whether a name can stand unquoted in a command, a path and a pipeline.
+fn is_plain_name(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    !name.is_empty() && !name.starts_with('-') && name.chars().all(plain)
 }
 
 /// Reads `500ms`, `30s`, `10m` or `7d`. A bare number is seconds.
