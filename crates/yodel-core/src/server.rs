@@ -103,6 +103,8 @@ pub struct Catalog {
     pub definitions: Definitions,
     /// What no statement can declare: an INVALID index, a host that differs from the others.
     pub faults: Vec<Difference>,
+    /// What adoption cannot take, and why.
+    pub notices: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,0 +1,130 @@
+//! Definitions as they are put together, with their comments and security labels.
+
+use std::collections::HashMap;
+use std::fmt::{Display, Write};
+
+use yodel_core::{Catalog, Difference, ObjectId, Scope};
+
+use super::{Oid, oid};
+use crate::server::Record;
+use crate::sql::{quote_ident, quote_literal};
+
+pub const PG_CLASS: Oid = 1259;
+pub const PG_CONSTRAINT: Oid = 2606;
+pub const PG_NAMESPACE: Oid = 2615;
+
+/// An object's catalog, its oid, and a column's number or 0.
+pub type Address = (Oid, Oid, i32);
+
+/// For each address, the start of a statement such as `COMMENT`, and the text that it sets.
+pub struct Remarks<'a>(HashMap<Address, Vec<(&'a str, &'a str)>>);
+
+impl<'a> Remarks<'a> {
+    pub fn of(rows: &'a [Record]) -> Self {
+        let mut remarks = HashMap::<_, Vec<_>>::new();
+        for row in rows {
+            let address = (oid(row, 0), oid(row, 1), row.number(2).unwrap_or_default());
+            let list = remarks.entry(address).or_default();
+            list.push((row.text(3), row.text(4)));
+            list.sort_unstable();
+        }
+        Self(remarks)
+    }
+
+    pub fn exist(&self, address: Address) -> bool {
+        self.0.contains_key(&address)
+    }
+
+    /// `target` is what follows `COMMENT ON`.
+    pub fn write(&self, address: Address, target: impl Display, sql: &mut Statements) {
+        for (verb, text) in self.0.get(&address).into_iter().flatten() {
+            sql.push(format_args!("{verb} ON {target} IS {}", quote_literal(text)));
+        }
+    }
+}
+
+/// Statements, each ended by `;`, one after the other.
+#[derive(Default)]
+pub struct Statements(String);
+
+impl Statements {
+    pub fn of(first: impl Display) -> Self {
+        let mut statements = Self::default();
+        statements.push(first);
+        statements
+    }
+
+    pub fn push(&mut self, statement: impl Display) {
+        let _ = write!(self.0, "{}{statement};", if self.0.is_empty() { "" } else { "\n" });
+    }
+
+    pub fn append(&mut self, more: Self) {
+        if let Some(statements) = more.0.strip_suffix(';') {
+            self.push(statements);
+        }
+    }
+}
+
+pub struct Output<'a> {
+    pub scope: &'a Scope,
+    pub remarks: Remarks<'a>,
+    catalog: Catalog,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(scope: &'a Scope, remarks: Remarks<'a>) -> Self {
+        Self { scope, remarks, catalog: Catalog::default() }
+    }
+
+    /// Adds an object, and the remarks on the row `oid` of the catalog `class`.
+    pub fn object(&mut self, id: ObjectId, (class, oid): (Oid, Oid), mut sql: Statements) {
+        let target = format_args!("{} {}", id.kind.to_uppercase(), id.name);
+        self.remarks.write((class, oid, 0), target, &mut sql);
+        self.catalog.definitions.insert(id, sql.0);
+    }
+
+    /// Adds a statement to an object's definition.
+    pub fn amend(&mut self, id: &ObjectId, statement: &str) {
+        if let Some(sql) = self.catalog.definitions.get_mut(id) {
+            let _ = write!(sql, "\n{statement};");
+        }
+    }
+
+    pub fn invalid(&mut self, object: ObjectId, property: String) {
+        let (expected, found) = (Some("valid".to_owned()), Some("INVALID".to_owned()));
+        self.catalog.faults.push(Difference { object, property: Some(property), expected, found });
+    }
+
+    pub fn finish(mut self, notices: Vec<String>) -> Catalog {
+        self.catalog.faults.sort_by(|a, b| a.object.cmp(&b.object));
+        Catalog { notices, ..self.catalog }
+    }
+}
+
+fn pairs(options: &[String]) -> impl Iterator<Item = (&str, &str)> {
+    options.iter().map(|option| option.split_once('=').unwrap_or((option, "")))
+}
+
+/// Storage parameters, which the server keeps as `name=value`, as `WITH` and `SET` take them.
+pub fn parameters(prefix: &str, options: &[String]) -> Vec<String> {
+    let written = |(name, value)| format!("{prefix}{}={}", quote_ident(name), quote_literal(value));
+    pairs(options).map(written).collect()
+}
+
+/// The options of a foreign table or column, as `OPTIONS` takes them.
+pub fn foreign_options(options: &[String]) -> Vec<String> {
+    let written = |(name, value)| format!("{} {}", quote_ident(name), quote_literal(value));
+    let mut options: Vec<_> = pairs(options).map(written).collect();
+    options.sort();
+    options
+}
+
+/// ` KEYWORD (a, b)`, or nothing for no items.
+pub fn listed(keyword: &str, items: &[String]) -> String {
+    if items.is_empty() { String::new() } else { format!(" {keyword} ({})", items.join(", ")) }
+}
+
+/// ` KEYWORD value`, or nothing for no value.
+pub fn clause(keyword: &str, value: Option<impl Display>) -> String {
+    value.map(|value| format!(" {keyword} {value}")).unwrap_or_default()
+}
