@@ -5,6 +5,8 @@ use std::fmt;
 use tokio_postgres::error::SqlState;
 use yodel_core::Error;
 
+use crate::sql::qualified;
+
 #[derive(Clone, Debug)]
 pub struct Failure {
     /// `None` when the server gave no answer, as on a lost connection.
@@ -12,11 +14,19 @@ pub struct Failure {
     pub message: String,
     pub detail: Option<String>,
     pub hint: Option<String>,
+    /// The table whose constraint refused a row, qualified and quoted.
+    pub table: Option<String>,
 }
 
 impl Failure {
     pub(crate) fn unanswered(message: impl Into<String>) -> Self {
-        Self { code: None, message: message.into(), detail: None, hint: None }
+        Self { code: None, message: message.into(), detail: None, hint: None, table: None }
+    }
+
+    /// Whether the session has ended, so that nobody can say how far the statement came.
+    pub fn is_disconnection(&self) -> bool {
+        let fatal = |code: &SqlState| ["08", "57P"].iter().any(|c| code.code().starts_with(c));
+        self.code.as_ref().is_none_or(fatal)
     }
 
     pub fn is(&self, code: &SqlState) -> bool {
@@ -32,6 +42,7 @@ impl From<tokio_postgres::Error> for Failure {
                 message: answer.message().to_owned(),
                 detail: answer.detail().map(str::to_owned),
                 hint: answer.hint().map(str::to_owned),
+                table: answer.schema().zip(answer.table()).map(|(s, name)| qualified(s, name)),
             };
         }
         Self::unanswered(match std::error::Error::source(&cause) {

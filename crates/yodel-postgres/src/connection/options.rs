@@ -79,8 +79,13 @@ pub struct Options {
 }
 
 impl Options {
+    /// With this process's variables.
+    pub fn of(text: &str) -> Result<Self> {
+        Self::resolve(text, &|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    }
+
     /// What the text says wins over its service, and that over the variables.
-    pub fn resolve(text: &str, variables: Variables) -> Result<Self> {
+    fn resolve(text: &str, variables: Variables) -> Result<Self> {
         let mut options = Self::written(text)?;
         options.home = variables("HOME").map(PathBuf::from);
         if let Some(service) = options.get("service").map(str::to_owned).or(variables("PGSERVICE"))

@@ -17,7 +17,7 @@ use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, SimpleQueryRow};
 use yodel_core::{Error, Result};
 
 use super::target::{Connection, Target};
-use super::{Failure, Options};
+use super::{Failure, Options, SqlState};
 
 /// Until the transaction ends, undoes what a migration or a role's defaults did that could stop
 /// yodel's own statements or change their meaning.
@@ -99,8 +99,7 @@ impl Record {
 impl Session {
     /// Takes a URL or a `key=value` string, and fills in the rest as psql does.
     pub fn open(url: &str) -> Result<Self> {
-        let variables = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        Self::open_with(&Options::resolve(url, &variables)?)
+        Self::open_with(&Options::of(url)?)
     }
 
     /// For a server that yodel started, which the user's `PG*` variables are not about.
@@ -160,7 +159,7 @@ impl Session {
     }
 
     /// Opens [`Self::another`] later, while this one is busy.
-    pub(crate) fn opener(&self) -> impl Fn() -> Result<Self> + use<> {
+    pub(crate) fn opener(&self) -> impl Fn() -> Result<Self> + Send + use<> {
         let target = self.wire.target.clone();
         move || Self::reach(&target)
     }
@@ -168,6 +167,10 @@ impl Session {
     /// Host and port, or the socket's path.
     pub fn address(&self) -> &str {
         &self.wire.target.address
+    }
+
+    pub(crate) fn user(&self) -> &str {
+        self.wire.target.user()
     }
 
     /// The `application_name` that the login asked for.
@@ -195,6 +198,21 @@ impl Session {
 
     pub fn execute(&mut self, sql: &str) -> Result<(), Failure> {
         self.execute_watched(sql, &mut || Patience::Wait)
+    }
+
+    /// For a whole transaction of yodel's own. A cancel that was meant for the statement before it
+    /// can arrive late, so it is sent again after one.
+    pub(crate) fn execute_firmly(&mut self, sql: &str) -> Result<(), Failure> {
+        let stray = [SqlState::QUERY_CANCELED, SqlState::IN_FAILED_SQL_TRANSACTION];
+        let mut attempts = 0;
+        loop {
+            let Err(failure) = self.execute(sql) else { return Ok(()) };
+            self.roll_back();
+            attempts += 1;
+            if attempts == 3 || !stray.iter().any(|code| failure.is(code)) {
+                return Err(failure);
+            }
+        }
     }
 
     pub(crate) fn execute_watched(

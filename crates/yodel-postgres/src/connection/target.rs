@@ -166,10 +166,13 @@ impl Target {
             "check the host and port, and that the server runs; `yodel emulator up` starts a local one"
                 .to_owned()
         };
-        let user = self.config.get_user().unwrap_or_default();
         Error::from(failure)
-            .context(format!("cannot connect to {} as {user}", self.address))
+            .context(format!("cannot connect to {} as {}", self.address, self.user()))
             .hint(hint)
+    }
+
+    pub fn user(&self) -> &str {
+        self.config.get_user().unwrap_or_default()
     }
 }
 

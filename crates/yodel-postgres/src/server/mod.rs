@@ -1,3 +1,171 @@
 //! A live PostgreSQL server: the history, the lock, and running steps.
 
+mod alone;
+mod history;
+mod index;
+mod lock;
+mod monitor;
+mod pooler;
+mod reads;
+mod settings;
+mod step;
+
+use std::collections::{BTreeMap, HashSet};
+
+use yodel_core::config::{Environment, Timeouts};
+use yodel_core::history::{Row, Spelling};
+use yodel_core::{
+    Catalog, Difference, Error, Fate, Job, LockAttempt, ObjectId, Recording, Result, Role, Schema,
+    Scope, Sending, Server, ServerInfo, Size, Verdict, Watch,
+};
+
+use self::history::History;
+use self::lock::Lock;
+use self::monitor::Monitor;
+use self::settings::Settings;
 pub use crate::connection::{Failure, Record, Session, SqlState};
+
+const OLDEST_MAJOR: u32 = 14;
+
+pub fn connect(environment: &Environment, role: Role) -> Result<Box<dyn Server>> {
+    Ok(Box::new(Live::open(environment, role)?))
+}
+
+/// One session does the work and holds the lock, so a runner that lost the lock cannot go on.
+struct Live {
+    session: Session,
+    info: ServerInfo,
+    timeouts: Timeouts,
+    history: History,
+    lock: Lock,
+    settings: Settings,
+    monitor: Monitor,
+    /// The keys of steps that the server refused inside a transaction.
+    refused_in_transaction: HashSet<String>,
+}
+
+impl Live {
+    fn open(environment: &Environment, role: Role) -> Result<Self> {
+        let mut session = Session::open(&environment.url(role)?)?;
+        session.lock_timeout = environment.timeouts.lock;
+        let reported = session.reported("server_version").unwrap_or_default();
+        let version = reported.split(' ').next().unwrap_or_default().to_owned();
+        let (address, major) = (session.address().to_owned(), session.version() / 10_000);
+        if major < OLDEST_MAJOR {
+            return Err(Error::new(format!(
+                "{address} runs PostgreSQL {version}, and yodel needs {OLDEST_MAJOR} or newer"
+            )));
+        }
+        let login = session.query_one(
+            "SELECT pg_catalog.current_database(), session_user, pg_catalog.pg_backend_pid(), \
+             pg_catalog.current_setting('search_path'), \
+             pg_catalog.current_setting('synchronous_commit')",
+        )?;
+        let backend = login.number(2).unwrap_or_default();
+        let lock = Lock::new(&environment.history, backend);
+        let history = History::new(&environment.history, login.text(4), &lock);
+        let info = ServerInfo {
+            product: "PostgreSQL",
+            version,
+            release: major.to_string(),
+            address,
+            database: login.text(0).to_owned(),
+            user: login.text(1).to_owned(),
+            history: history.table.clone(),
+            topology: None,
+        };
+        Ok(Self {
+            monitor: Monitor::new(&session, backend),
+            settings: Settings::new(login.text(3)),
+            timeouts: environment.timeouts,
+            refused_in_transaction: HashSet::new(),
+            session,
+            info,
+            history,
+            lock,
+        })
+    }
+}
+
+impl Server for Live {
+    fn info(&self) -> &ServerInfo {
+        &self.info
+    }
+
+    fn history(&mut self, after: i64) -> Result<Vec<Row>> {
+        self.history.rows(&mut self.session, after)
+    }
+
+    fn spellings(&mut self) -> Result<BTreeMap<ObjectId, Spelling>> {
+        self.history.spellings(&mut self.session)
+    }
+
+    fn catalog(&mut self, _scope: &Scope) -> Result<Catalog> {
+        Err(Error::new("this build has no catalog reader"))
+    }
+
+    fn settle(
+        &mut self,
+        _expected: &dyn Schema,
+        _live: &dyn Schema,
+        _differences: &[Difference],
+    ) -> Result<Vec<Verdict>> {
+        Err(Error::new("this build has no catalog reader"))
+    }
+
+    fn sizes(&mut self, tables: &[String]) -> Result<BTreeMap<String, Size>> {
+        reads::sizes(&mut self.session, tables)
+    }
+
+    fn first_row(&mut self, sql: &str) -> Result<Option<Vec<Option<String>>>> {
+        reads::first_row(&mut self.session, sql, self.settings.for_query(), &self.timeouts)
+    }
+
+    fn try_lock(&mut self, holder: &str) -> Result<LockAttempt> {
+        self.lock.try_take(&mut self.session, &mut self.settings, holder)
+    }
+
+    fn unlock(&mut self) -> Result<()> {
+        self.settings.expire();
+        self.lock.release(&mut self.session)
+    }
+
+    fn prepare_history(&mut self) -> Result<()> {
+        self.history.prepare(&mut self.session)
+    }
+
+    fn record(&mut self, rows: &[Row]) -> Result<()> {
+        self.history.record(&mut self.session, rows)
+    }
+
+    fn record_spellings(
+        &mut self,
+        seq: i64,
+        spellings: &BTreeMap<ObjectId, Spelling>,
+    ) -> Result<()> {
+        self.history.record_spellings(&mut self.session, seq, spellings)
+    }
+
+    fn recording(&self, job: &Job) -> Recording {
+        if job.effect.sending == Sending::Alone || self.refused_in_transaction.contains(job.key) {
+            Recording::Around
+        } else {
+            Recording::Atomic
+        }
+    }
+
+    fn run(&mut self, job: &Job, rows: &[Row], watch: &Watch) -> Result<()> {
+        self.run_step(job, rows, watch)
+    }
+
+    fn fate(&mut self, job: &Job, _: &Watch) -> Result<Fate> {
+        // There is nothing to wait for: the session that sent it held the lock until it ended.
+        self.settings.refresh(&mut self.session)?;
+        Ok(alone::Statement::of(job).fate(&mut self.session)?)
+    }
+
+    fn reset_session(&mut self) -> Result<()> {
+        self.settings.expire();
+        Ok(())
+    }
+}

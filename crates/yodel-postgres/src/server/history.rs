@@ -1,0 +1,289 @@
+//! yodel's own tables. Rows are only ever added.
+//!
+//! Every statement here works whatever a migration has done to the session: it names objects in
+//! full, and runs as the user who logged in.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use yodel_core::history::{Row, Spelling};
+use yodel_core::{Error, ObjectId, Result};
+
+use super::lock::Lock;
+use super::settings::milliseconds;
+use super::{Failure, Record, Session, SqlState};
+use crate::connection::AS_LOGIN;
+use crate::sql::{qualified, quote_ident, quote_literal};
+
+/// What yodel writes; the server adds `recorded_at`.
+const COLUMNS: &str = "seq, format_version, statement_index, environment, run_id, kind, \
+    migration_id, parent, checksum, statement_sha, status, error, applied_by, plan_digest, \
+    silences, note";
+
+const TABLES: [(&str, &str); 2] = [
+    (
+        "history",
+        "seq bigint PRIMARY KEY, format_version integer NOT NULL, environment text NOT NULL, \
+         run_id text NOT NULL, kind text NOT NULL, migration_id text NOT NULL, \
+         parent text NOT NULL, checksum text NOT NULL, statement_index integer NOT NULL, \
+         statement_sha text NOT NULL, status text NOT NULL, error text NOT NULL, \
+         applied_by text NOT NULL, plan_digest text NOT NULL, silences text NOT NULL, \
+         note text NOT NULL, recorded_at timestamptz NOT NULL DEFAULT clock_timestamp()",
+    ),
+    (
+        "spellings",
+        "id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, seq bigint NOT NULL, \
+         object text COLLATE \"C\" NOT NULL, recorded_sha text NOT NULL, release text NOT NULL, \
+         definition text NOT NULL",
+    ),
+];
+
+pub struct History {
+    pub schema: String,
+    /// Qualified and quoted.
+    pub table: String,
+    /// The `synchronous_commit` with which a commit survives a crash.
+    durable: String,
+    lock_attempt: String,
+    /// The tables that are known to be there.
+    present: Vec<String>,
+    /// Some commits may not be on disk yet.
+    is_unflushed: bool,
+}
+
+impl History {
+    pub fn new(schema: &str, synchronous_commit: &str, lock: &Lock) -> Self {
+        let durable = if synchronous_commit == "off" { "local" } else { synchronous_commit };
+        Self {
+            schema: schema.to_owned(),
+            table: qualified(schema, "history"),
+            durable: quote_literal(durable),
+            lock_attempt: lock.attempt(),
+            present: Vec::new(),
+            is_unflushed: false,
+        }
+    }
+
+    pub fn rows(&mut self, session: &mut Session, after: i64) -> Result<Vec<Row>> {
+        let query = format!(
+            "SELECT {COLUMNS}, to_char(recorded_at, 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"') \
+             FROM {} WHERE seq > {after} ORDER BY seq",
+            self.table
+        );
+        self.read(session, "history", &query)?.iter().map(row).collect()
+    }
+
+    pub fn spellings(&mut self, session: &mut Session) -> Result<BTreeMap<ObjectId, Spelling>> {
+        let query = format!(
+            "SELECT DISTINCT ON (object) object, recorded_sha, release, definition \
+             FROM {} ORDER BY object, id DESC",
+            qualified(&self.schema, "spellings")
+        );
+        let spelling = |record: &Record| {
+            let [object, recorded_sha, release, definition] =
+                [0, 1, 2, 3].map(|column| record.text(column).to_owned());
+            let object = ObjectId::try_from(object).map_err(Error::new)?;
+            Ok((object, Spelling { recorded_sha, release, definition }))
+        };
+        self.read(session, "spellings", &query)?.iter().map(spelling).collect()
+    }
+
+    fn read(&mut self, session: &mut Session, table: &str, query: &str) -> Result<Vec<Record>> {
+        if !self.has(table) {
+            self.look(session)?;
+        }
+        if !self.has(table) {
+            return Ok(Vec::new());
+        }
+        let mut results = session.read(query).map_err(|failure| {
+            let error = self.denied(session, failure, "SELECT");
+            error.context(format!("cannot read {}", qualified(&self.schema, table)))
+        })?;
+        Ok(results.pop().unwrap_or_default())
+    }
+
+    fn has(&self, table: &str) -> bool {
+        self.present.iter().any(|name| name == table)
+    }
+
+    /// Finds the tables, with no privilege on them. Returns whether their schema is there.
+    fn look(&mut self, session: &mut Session) -> Result<bool> {
+        let names = TABLES.map(|(name, _)| quote_literal(name)).join(", ");
+        let results = session.read(&format!(
+            "SELECT c.relname FROM pg_catalog.pg_namespace n LEFT JOIN pg_catalog.pg_class c \
+             ON c.relnamespace = n.oid AND c.relname IN ({names}) WHERE n.nspname = {}",
+            quote_literal(&self.schema)
+        ))?;
+        self.present = results.iter().flatten().map(|row| row.text(0).to_owned()).collect();
+        Ok(!self.present.is_empty())
+    }
+
+    /// Adds the grants that end a refusal for lack of privileges.
+    fn denied(&self, session: &Session, failure: Failure, privileges: &str) -> Error {
+        if !failure.is(&SqlState::INSUFFICIENT_PRIVILEGE) {
+            return failure.into();
+        }
+        let (schema, user) = (quote_ident(&self.schema), quote_ident(session.user()));
+        Error::from(failure).hint(format!(
+            "as its owner, run: GRANT USAGE ON SCHEMA {schema} TO {user}; \
+             GRANT {privileges} ON ALL TABLES IN SCHEMA {schema} TO {user}"
+        ))
+    }
+
+    pub fn prepare(&mut self, session: &mut Session) -> Result<()> {
+        // yodel's own writes ask for READ WRITE, which must not get round such a setting.
+        if session.query_one("SHOW transaction_read_only")?.text(0) == "on" {
+            let (address, user) = (session.address(), session.user());
+            return Err(Error::new(format!("{address} is read-only for {user}; nothing was run"))
+                .hint("give the writer a URL of the primary server, with a user who may write"));
+        }
+        if TABLES.iter().all(|(name, _)| self.has(name)) {
+            return Ok(());
+        }
+        // IF NOT EXISTS would need the privilege to create what is there already.
+        let schema = quote_ident(&self.schema).into_owned();
+        let mut statements = vec!["SET LOCAL search_path = ''".to_owned()];
+        if !self.look(session)? {
+            statements.push(format!("CREATE SCHEMA {schema}"));
+        }
+        for (name, columns) in TABLES.iter().filter(|(name, _)| !self.has(name)) {
+            statements.push(format!("CREATE TABLE {schema}.{name} ({columns})"));
+        }
+        self.write(session, &statements.join("; ")).map_err(|failure| {
+            let user = quote_ident(session.user());
+            let hint = failure.is(&SqlState::INSUFFICIENT_PRIVILEGE).then(|| {
+                format!("as the database's owner, run: CREATE SCHEMA {schema} AUTHORIZATION {user}")
+            });
+            let error = Error::from(Failure { hint, ..failure });
+            error.context(format!("cannot create {}", self.table))
+        })?;
+        self.present = TABLES.map(|(name, _)| name.to_owned()).into();
+        Ok(())
+    }
+
+    /// Statements that add rows to a step's transaction, just before its `COMMIT`.
+    ///
+    /// That commit does not wait for the disk. A crash loses the step and its rows together, and
+    /// [`Self::record`] ends the run with one wait for all of them.
+    pub fn with_step(&mut self, rows: &[Row]) -> String {
+        self.is_unflushed = true;
+        // Deferred triggers belong to the step, with its role and its timeout.
+        format!(
+            "SET CONSTRAINTS ALL IMMEDIATE; {AS_LOGIN}; SET LOCAL synchronous_commit = off; {};",
+            self.insert(rows)
+        )
+    }
+
+    pub fn record(&mut self, session: &mut Session, rows: &[Row]) -> Result<()> {
+        let statements = match rows {
+            [] if !self.is_unflushed => return Ok(()),
+            // Only a commit that has written something waits for the disk.
+            [] => format!("SAVEPOINT s; {}; ROLLBACK TO s", self.insert(&[Row::default()])),
+            rows => self.insert(rows),
+        };
+        self.write(session, &statements).map_err(|failure| {
+            let error = self.denied(session, self.explain(failure), "SELECT, INSERT");
+            error.context(format!("cannot write {}", self.table))
+        })
+    }
+
+    pub fn record_spellings(
+        &mut self,
+        session: &mut Session,
+        seq: i64,
+        spellings: &BTreeMap<ObjectId, Spelling>,
+    ) -> Result<()> {
+        if spellings.is_empty() {
+            return Ok(());
+        }
+        let values =
+            spellings.iter().map(|(object, Spelling { recorded_sha, release, definition })| {
+                let texts = [&String::from(object.clone()), recorded_sha, release, definition];
+                format!("({seq}, {})", texts.map(|text| quote_literal(text)).join(", "))
+            });
+        let table = qualified(&self.schema, "spellings");
+        let insert = format!(
+            "INSERT INTO {table} (seq, object, recorded_sha, release, definition) VALUES {}",
+            values.collect::<Vec<_>>().join(", ")
+        );
+        self.write(session, &insert).map_err(|failure| {
+            self.denied(session, failure, "SELECT, INSERT").context(format!("cannot write {table}"))
+        })
+    }
+
+    fn write(&mut self, session: &mut Session, statements: &str) -> Result<(), Failure> {
+        session.execute_firmly(&format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; {AS_LOGIN}; \
+             SET LOCAL lock_timeout = {}; SET LOCAL synchronous_commit = {}; {statements}; COMMIT",
+            milliseconds(session.lock_timeout),
+            self.durable
+        ))?;
+        self.is_unflushed = false;
+        Ok(())
+    }
+
+    /// A migration can free the lock, as with `DISCARD ALL`. So the first row takes it again, and
+    /// has no `seq` if another run was faster.
+    fn insert(&self, rows: &[Row]) -> String {
+        let mut sql = format!("INSERT INTO {} ({COLUMNS}) VALUES ", self.table);
+        for (position, row) in rows.iter().enumerate() {
+            let _ = match position {
+                0 => write!(sql, "(CASE WHEN {} THEN {} END", self.lock_attempt, row.seq),
+                _ => write!(sql, ",({}", row.seq),
+            };
+            let _ = write!(sql, ",{},{}", row.format_version, row.statement_index);
+            for text in [
+                &row.environment,
+                &row.run_id,
+                &row.kind.to_string(),
+                &row.migration_id,
+                &row.parent,
+                &row.checksum,
+                &row.statement_sha,
+                &row.status.to_string(),
+                &row.error,
+                &row.applied_by,
+                &row.plan_digest,
+                &row.silences,
+                &row.note,
+            ] {
+                sql.push(',');
+                sql.push_str(&quote_literal(text));
+            }
+            sql.push(')');
+        }
+        sql
+    }
+
+    /// Says what it means that the history refused a `seq`.
+    pub fn explain(&self, failure: Failure) -> Failure {
+        if failure.table.as_ref() != Some(&self.table) {
+            return failure;
+        }
+        let message = "this run has lost its lock to another".to_owned();
+        Failure { message, detail: None, ..failure }
+    }
+}
+
+fn row(record: &Record) -> Result<Row> {
+    let text = |column| record.text(column).to_owned();
+    Ok(Row {
+        seq: record.number(0).unwrap_or_default(),
+        format_version: record.number(1).unwrap_or_default(),
+        statement_index: record.number(2).unwrap_or_default(),
+        environment: text(3),
+        run_id: text(4),
+        kind: record.text(5).parse()?,
+        migration_id: text(6),
+        parent: text(7),
+        checksum: text(8),
+        statement_sha: text(9),
+        status: record.text(10).parse()?,
+        error: text(11),
+        applied_by: text(12),
+        plan_digest: text(13),
+        silences: text(14),
+        note: text(15),
+        recorded_at: text(16),
+    })
+}

@@ -1,0 +1,49 @@
+//! What a plan asks of the data: sizes, and the answers to checks.
+
+use std::collections::BTreeMap;
+
+use yodel_core::config::Timeouts;
+use yodel_core::{Error, Result, Size};
+
+use super::settings::milliseconds;
+use super::{Failure, Record, Session};
+use crate::connection::AS_LOGIN;
+use crate::sql::quote_literal;
+
+/// With partitions, children and indexes. `tables` are qualified and quoted.
+pub fn sizes(session: &mut Session, tables: &[String]) -> Result<BTreeMap<String, Size>> {
+    if tables.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let names: Vec<_> = tables.iter().map(|table| quote_literal(table)).collect();
+    let results = session.read(&include_str!("sizes.sql").replace("{names}", &names.join(", ")))?;
+    let size = |row: &Record| Size { bytes: row.number(1).unwrap_or(0), rows: row.number(2) };
+    Ok(results.iter().flatten().map(|row| (row.text(0).to_owned(), size(row))).collect())
+}
+
+/// `settings` are statements for the query's transaction.
+pub fn first_row(
+    session: &mut Session,
+    sql: &str,
+    settings: &str,
+    timeouts: &Timeouts,
+) -> Result<Option<Vec<Option<String>>>> {
+    // With `row_security` off, rows that a policy hides give an error, not a check that passes.
+    let begin = format!(
+        "BEGIN READ ONLY; {AS_LOGIN}; SET LOCAL row_security = off; \
+         SET LOCAL standard_conforming_strings = on; SET LOCAL lock_timeout = {}; \
+         SET LOCAL statement_timeout = {}; {settings}",
+        milliseconds(timeouts.lock),
+        milliseconds(timeouts.scan)
+    );
+    let mut fetch = || -> Result<_, Failure> {
+        session.execute(&begin)?;
+        // A cursor takes only a query, and this message only one statement, so none can COMMIT.
+        session.execute_one(&format!("DECLARE yodel NO SCROLL CURSOR FOR {sql}"))?;
+        session.query("FETCH 1 FROM yodel")
+    };
+    let rows = fetch();
+    session.roll_back();
+    let texts = |row: &Record| row.values().map(|value| value.map(str::to_owned)).collect();
+    rows.map(|rows| rows.first().map(texts)).map_err(Error::from)
+}

@@ -1,0 +1,184 @@
+//! Sends one step, with its timeouts and retries.
+//!
+//! Each message is awaited before the next is sent: a pipeline would run on past a failure.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use yodel_core::history::Row;
+use yodel_core::{Error, Job, Progress, Recording, Result, Server, Watch};
+
+use super::alone::Statement;
+use super::{Failure, Live, SqlState};
+use crate::sql::{Lexer, TokenKind};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+impl Live {
+    pub(super) fn run_step(&mut self, job: &Job, rows: &[Row], watch: &Watch) -> Result<()> {
+        self.refuse_other_reading(job)?;
+        let alone = (self.recording(job) == Recording::Around).then(|| Statement::of(job));
+        let is_repeatable = alone.as_ref().is_none_or(Statement::is_repeatable);
+        let (mut retries, mut pause) = (0, FIRST_PAUSE);
+        let failure = loop {
+            let outcome = match &alone {
+                Some(statement) => self.send_alone(job, statement, watch),
+                None => self.send_in_transaction(job, rows, watch),
+            };
+            let Err(failure) = outcome else { return self.follow(job) };
+            let may_retry = is_repeatable && retries < self.timeouts.lock_retries;
+            if !may_retry || !failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
+                break failure;
+            }
+            retries += 1;
+            (watch.report)(Progress::Note(format!(
+                "{}; retry {retries} of {} in {pause:?}",
+                self.lock_timeout_in_words(),
+                self.timeouts.lock_retries
+            )));
+            if !rest(pause, watch) {
+                return Err(Error::new("interrupted"));
+            }
+            pause = LONGEST_PAUSE.min(pause * 2);
+        };
+        let needs_own_commit =
+            [SqlState::ACTIVE_SQL_TRANSACTION, SqlState::INVALID_TRANSACTION_TERMINATION];
+        if job.statements.len() == 1 && needs_own_commit.iter().any(|code| failure.is(code)) {
+            self.refused_in_transaction.insert(job.key.to_owned());
+        }
+        // A procedure that commits keeps what it did before it failed.
+        let in_doubt = failure.is_disconnection() || (alone.is_some() && job.effect.opaque);
+        Err(Error { in_doubt, ..self.explain(job, failure, watch) })
+    }
+
+    fn send_in_transaction(
+        &mut self,
+        job: &Job,
+        rows: &[Row],
+        watch: &Watch,
+    ) -> Result<(), Failure> {
+        let timeouts = self.settings.timeouts("LOCAL", self.timeouts.lock, self.limit(job).1);
+        let mut message = format!("{}BEGIN;{timeouts}\n", self.settings.due());
+        for statement in job.statements {
+            message.extend([statement, "\n;"]);
+        }
+        if !rows.is_empty() {
+            message += &self.history.with_step(rows);
+        }
+        message += "COMMIT";
+        let outcome = self.monitor.execute(&mut self.session, &message, watch);
+        outcome.inspect_err(|_| self.session.roll_back())
+    }
+
+    fn send_alone(
+        &mut self,
+        job: &Job,
+        statement: &Statement,
+        watch: &Watch,
+    ) -> Result<(), Failure> {
+        self.settings.refresh(&mut self.session)?;
+        // A timeout would also end a wait that holds nobody up, and leave an INVALID index.
+        let (lock, limit) = match statement.blocks_nobody() {
+            true => (Duration::ZERO, self.timeouts.scan),
+            false => (self.timeouts.lock, self.limit(job).1),
+        };
+        self.session.execute(&self.settings.timeouts("SESSION", lock, limit))?;
+        let outcome = self.drop_leftovers(statement, watch).and_then(|()| {
+            let sql = statement.remainder(&mut self.session)?;
+            let sql = sql.unwrap_or_else(|| job.statements.join("\n;"));
+            self.monitor.execute(&mut self.session, &sql, watch)
+        });
+        if outcome.is_err() && !watch.interrupt.is_raised() {
+            // An INVALID index slows writers, and may refuse their rows. If it cannot go at once,
+            // the next attempt drops it.
+            let brief =
+                self.settings.timeouts("SESSION", self.timeouts.lock, self.timeouts.statement);
+            let _ =
+                self.session.execute(&brief).and_then(|()| self.drop_leftovers(statement, watch));
+        }
+        // It fails only on a lost connection, which the next call reports.
+        let _ = self.session.execute_firmly(&self.settings.without_timeouts());
+        outcome
+    }
+
+    fn drop_leftovers(&mut self, statement: &Statement, watch: &Watch) -> Result<(), Failure> {
+        for index in statement.leftovers(&mut self.session)? {
+            let drop = format!("DROP INDEX CONCURRENTLY IF EXISTS {index}");
+            self.monitor.execute(&mut self.session, &drop, watch)?;
+            (watch.report)(Progress::Note(format!("dropped the INVALID index {index}")));
+        }
+        Ok(())
+    }
+
+    /// The step has run, so an error here must not count as its failure.
+    fn follow(&mut self, job: &Job) -> Result<()> {
+        let first_word = |statement: &String| Lexer::new(statement).next().and_then(|t| t.name());
+        let may_set = |word: String| ["set", "reset", "select", "do", "call"].contains(&&*word);
+        let has_set = job.statements.iter().filter_map(first_word).any(may_set);
+        let followed = self.settings.follow(&mut self.session, has_set);
+        followed.map_err(|failure| Error::from(failure).in_doubt())
+    }
+
+    /// What was reviewed must be what runs, and yodel reads a backslash in `'…'` as itself.
+    fn refuse_other_reading(&mut self, job: &Job) -> Result<()> {
+        let is_off =
+            |live: &Self| live.session.reported("standard_conforming_strings") == Some("off");
+        if is_off(self) {
+            // The server reads a whole message before it runs the reset at its start.
+            self.settings.refresh(&mut self.session)?;
+        }
+        let mut tokens = job.statements.iter().flat_map(|statement| Lexer::new(statement));
+        let is_ambiguous = |text: &str| !text.starts_with(['E', 'e', '$']) && text.contains('\\');
+        if is_off(self) && tokens.any(|t| t.kind == TokenKind::String && is_ambiguous(t.text)) {
+            return Err(Error::new(
+                "a string holds a backslash, and the migration turned standard_conforming_strings off",
+            )
+            .hint("write the string as E'…'"));
+        }
+        Ok(())
+    }
+
+    /// The setting that limits the step's time, and its value.
+    fn limit(&self, job: &Job) -> (&'static str, Duration) {
+        match job.effect.scans {
+            true => ("scan_timeout", self.timeouts.scan),
+            false => ("statement_timeout", self.timeouts.statement),
+        }
+    }
+
+    fn lock_timeout_in_words(&self) -> String {
+        match self.monitor.waited_for.as_slice() {
+            [] => "no lock within the lock timeout".to_owned(),
+            blockers => {
+                format!("no lock within the lock timeout, behind {}", blockers.join(" and "))
+            }
+        }
+    }
+
+    fn explain(&self, job: &Job, failure: Failure, watch: &Watch) -> Error {
+        let is_cancelled = failure.is(&SqlState::QUERY_CANCELED);
+        if is_cancelled && watch.interrupt.is_raised() {
+            Error::new("interrupted; the statement was cancelled on the server")
+        } else if failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
+            Error::new(self.lock_timeout_in_words())
+                .hint("wait for that transaction to end, or raise `lock_retries` in yodel.toml")
+        } else if is_cancelled && !self.settings.is_chosen("statement_timeout") {
+            let (setting, limit) = self.limit(job);
+            let hint =
+                format!("if it needs longer than {limit:?}, raise `{setting}` in yodel.toml");
+            Failure { hint: (!limit.is_zero()).then_some(hint), ..failure }.into()
+        } else {
+            self.history.explain(failure).into()
+        }
+    }
+}
+
+/// Returns false at Ctrl-C.
+fn rest(pause: Duration, watch: &Watch) -> bool {
+    let start = Instant::now();
+    while start.elapsed() < pause && !watch.interrupt.is_raised() {
+        sleep(Duration::from_millis(25));
+    }
+    !watch.interrupt.is_raised()
+}
