@@ -66,7 +66,7 @@ impl Build {
             concurrent: false,
             ..self.statement.clone()
         };
-        let trial = NodeEnum::IndexStmt(Box::new(trial)).deparse();
+        let trial = NodeEnum::IndexStmt(Box::new(trial)).deparse(Default::default());
         let trial = trial.map_err(|cause| Failure::unanswered(cause.to_string()))?;
         let print = "pg_catalog.pg_get_indexdef";
         let printed = session.query_one(&format!(

@@ -100,17 +100,17 @@ impl Server for Live {
         self.history.spellings(&mut self.session)
     }
 
-    fn catalog(&mut self, _scope: &Scope) -> Result<Catalog> {
-        Err(Error::new("this build has no catalog reader"))
+    fn catalog(&mut self, scope: &Scope) -> Result<Catalog> {
+        crate::catalog::read(&mut self.session, scope, &self.history.schema)
     }
 
     fn settle(
         &mut self,
         _expected: &dyn Schema,
         _live: &dyn Schema,
-        _differences: &[Difference],
+        differences: &[Difference],
     ) -> Result<Vec<Verdict>> {
-        Err(Error::new("this build has no catalog reader"))
+        Ok(vec![Verdict::Unknown("the server was not asked".to_owned()); differences.len()])
     }
 
     fn sizes(&mut self, tables: &[String]) -> Result<BTreeMap<String, Size>> {
