@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::config::Environment;
+use crate::config::{Environment, LintSettings};
+use crate::lint::{Flaw, Rulebook};
 use crate::{
     Action, DataStep, Definitions, Delta, Difference, Effect, Emulator, ObjectId, Place, Result,
     Role, Server, Source,
@@ -27,6 +28,11 @@ pub trait Dialect: Sync {
 
     /// The schema or database, unquoted, that an object is or lives in.
     fn namespace_of(&self, object: &ObjectId) -> Option<String>;
+
+    /// The schema rules and the change rules.
+    fn rulebook(&self) -> Rulebook {
+        Rulebook::default()
+    }
 
     fn connect(&self, environment: &Environment, role: Role) -> Result<Box<dyn Server>>;
 
@@ -84,6 +90,11 @@ pub trait Schema: Any + Send + Sync {
 
     /// The given objects, and all that are part of them or cannot exist without them.
     fn with_dependents(&self, objects: &BTreeSet<ObjectId>) -> BTreeSet<ObjectId>;
+
+    /// The schema rules that `objects` break. Those that the schema does not hold are skipped.
+    fn flaws(&self, _objects: &BTreeSet<ObjectId>, _settings: &LintSettings) -> Vec<Flaw> {
+        Vec::new()
+    }
 
     /// The schema as files that a person would keep, with paths under `schema/`.
     fn files(&self) -> Vec<Source>;

@@ -52,6 +52,9 @@ pub struct Error {
     /// was lost. It stays `started`, so that it is never sent again blindly.
     #[serde(skip)]
     pub in_doubt: bool,
+    /// The schema lint rule that the SQL breaks, such as `SQL101`.
+    #[serde(skip)]
+    pub rule: Option<&'static str>,
 }
 
 impl Error {
@@ -64,7 +67,14 @@ impl Error {
     }
 
     pub fn with_exit(exit: Exit, message: impl Into<String>) -> Self {
-        Self { exit, message: message.into(), place: None, hints: Vec::new(), in_doubt: false }
+        Self {
+            exit,
+            message: message.into(),
+            place: None,
+            hints: Vec::new(),
+            in_doubt: false,
+            rule: None,
+        }
     }
 
     /// For `map_err`: "cannot `action` `path`: cause".
@@ -80,6 +90,11 @@ impl Error {
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hints.push(hint.into());
+        self
+    }
+
+    pub fn rule(mut self, id: &'static str) -> Self {
+        self.rule = Some(id);
         self
     }
 

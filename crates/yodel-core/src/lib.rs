@@ -8,6 +8,7 @@ mod effect;
 mod error;
 pub mod hash;
 pub mod history;
+pub mod lint;
 pub mod local;
 pub mod migration;
 mod object;

@@ -55,14 +55,33 @@ impl Source {
 
     /// The place of a byte offset. It scans the text, so ask only when reporting.
     pub fn place(&self, offset: usize) -> Place {
-        let (before, after) = self.text.split_at(self.text.floor_char_boundary(offset));
-        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        let end = before.len() + after.find('\n').unwrap_or(after.len());
+        Lines::of(self).place(offset)
+    }
+}
+
+/// Where a file's lines start, for finding many places in it.
+pub struct Lines<'a> {
+    source: &'a Source,
+    starts: Vec<usize>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn of(source: &'a Source) -> Self {
+        let after_newlines = source.text.match_indices('\n').map(|(offset, _)| offset + 1);
+        Self { source, starts: std::iter::once(0).chain(after_newlines).collect() }
+    }
+
+    pub fn place(&self, offset: usize) -> Place {
+        let text = &self.source.text;
+        let offset = text.floor_char_boundary(offset);
+        let line = self.starts.partition_point(|start| *start <= offset);
+        let start = self.starts[line - 1];
+        let end = self.starts.get(line).map_or(text.len(), |next| next - 1);
         Place {
-            path: self.path.clone(),
-            line: before.matches('\n').count() + 1,
-            column: before[start..].chars().count() + 1,
-            excerpt: self.text[start..end].to_owned(),
+            path: self.source.path.clone(),
+            line,
+            column: text[start..offset].chars().count() + 1,
+            excerpt: text[start..end].to_owned(),
         }
     }
 }

@@ -62,6 +62,15 @@ pub enum DataStepKind {
     Manual,
 }
 
+impl DataStepKind {
+    /// Whether `yodel apply` runs such a step.
+    pub fn is_runnable(self) -> bool {
+        match self {
+            Self::Rebuild | Self::Manual => false,
+        }
+    }
+}
+
 /// A `-- yodel:allow <rule> <reason>` line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Silence {

@@ -6,6 +6,7 @@ pub mod approve;
 pub mod author;
 mod follower;
 pub mod history;
+pub mod lint;
 pub mod plan;
 mod project;
 pub mod repair;

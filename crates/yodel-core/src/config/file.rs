@@ -26,6 +26,10 @@ struct File {
     #[serde(default)]
     policy: PolicySection,
     #[serde(default)]
+    lint: super::LintSettings,
+    #[serde(default)]
+    check: super::CheckSettings,
+    #[serde(default)]
     environments: BTreeMap<Spanned<String>, Section>,
 }
 
@@ -123,6 +127,8 @@ pub(super) fn parse(source: &Source) -> Result<Config> {
         ignore: file.ignore,
         waves,
         policy,
+        lint: file.lint,
+        check: file.check,
         environments,
     })
 }

@@ -3,6 +3,7 @@
 mod environment;
 mod file;
 mod governance;
+mod lint;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use environment::{Environment, Timeouts, Url};
 pub use governance::*;
+pub use lint::{CheckSettings, LintSettings, Named, Provider, Tool};
 
 use crate::{Error, Result, Source, closest};
 
@@ -26,6 +28,8 @@ pub struct Config {
     /// Environments in the order in which CI applies them.
     pub waves: Vec<String>,
     pub policy: Policy,
+    pub lint: LintSettings,
+    pub check: CheckSettings,
     pub environments: BTreeMap<String, Environment>,
 }
 

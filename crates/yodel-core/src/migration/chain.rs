@@ -102,6 +102,11 @@ impl Folder {
         Self { migrations, unreadable: Vec::new() }.into_chain()
     }
 
+    /// The error for an id that no migration has.
+    pub fn unknown(&self, id: &str) -> Error {
+        unknown(id, &self.migrations)
+    }
+
     pub fn into_chain(self) -> Result<Chain> {
         if let Some(ChainFault::Fork(error) | ChainFault::Broken(error)) =
             self.faults().into_iter().next()

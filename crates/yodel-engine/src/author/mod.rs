@@ -2,7 +2,9 @@
 
 mod checkpoint;
 mod new;
+mod rebase;
 mod record;
+mod replay;
 
 use serde::Serialize;
 use yodel_core::migration::{DIRECTORY, Migration, Script, ScriptWriter};
@@ -10,6 +12,7 @@ use yodel_core::{Action, Error, Result, Role, Schema};
 
 pub use checkpoint::{CheckpointOptions, checkpoint};
 pub use new::{NewOptions, NewReport, new};
+pub use rebase::{Moved, RebaseOptions, RebaseReport, rebase};
 pub use record::{Recorded, update_checksums};
 
 use crate::plan::PlannedStep;

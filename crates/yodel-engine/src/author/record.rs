@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 use yodel_core::migration::{DIRECTORY, MANIFEST_FILE, Migration, replace_file};
-use yodel_core::{Result, delta_between};
+use yodel_core::{Result, Role, delta_between};
 
-use crate::{Follower, Project};
+use crate::plan::edited_after_apply;
+use crate::{Follower, Project, Target};
 
 #[derive(Debug, Serialize)]
 pub struct Recorded {
@@ -17,8 +18,18 @@ pub struct Recorded {
 }
 
 /// Derives each migration's record from its SQL, and writes it with the new checksum.
-pub fn update_checksums(project: &Project, ids: &[String]) -> Result<Vec<Recorded>> {
+/// Refuses one that is applied in any of `environments`, unless `repair` has accepted the edit.
+pub fn update_checksums(
+    project: &Project,
+    ids: &[String],
+    environments: &[String],
+) -> Result<Vec<Recorded>> {
     let mut folder = project.folder()?;
+    for name in environments {
+        let history = Target::named(project, name, Role::Reader)?.history;
+        let mut named = folder.migrations.iter().filter(|m| ids.contains(&m.manifest.id));
+        named.try_for_each(|m| edited_after_apply(name, &history, m).map_or(Ok(()), Err))?;
+    }
     // Parents first, as a record depends on those before it.
     let mut ordered =
         ids.iter().map(|id| Ok((folder.ancestry(id)?.len(), id))).collect::<Result<Vec<_>>>()?;

@@ -115,18 +115,7 @@ fn add_pending(plan: &mut Plan, target: &Target, chain: &Chain, positions: &[usi
 /// Where the files are not the ones that the history says were run.
 pub(super) fn disagreements(target: &Target, chain: &Chain) -> Vec<Error> {
     let (name, history) = (&target.environment.name, &target.history);
-    let edited = chain.iter().filter_map(|migration| {
-        let id = migration.id();
-        let record = history.record(id).filter(|record| record.applied.is_some())?;
-        (record.checksum != migration.checksum).then(|| {
-            Error::refused(format!(
-                "{id} was edited after it was applied to {name}: its checksum was {}, and is now {}",
-                record.checksum, migration.checksum
-            ))
-            .hint("put its files back, and make the change in a new migration")
-            .hint(format!("if the edit is intended, run `yodel repair {name} {id} --reason \"<why>\"`"))
-        })
-    });
+    let edited = chain.iter().filter_map(|migration| edited_after_apply(name, history, migration));
     let present: HashSet<_> = chain.iter().map(Migration::id).collect();
     let ran =
         history.records().filter(|(id, record)| record.has_footprint() && !present.contains(id));
@@ -140,6 +129,23 @@ pub(super) fn disagreements(target: &Target, chain: &Chain) -> Vec<Error> {
             ))
     });
     edited.chain(gone).collect()
+}
+
+pub(crate) fn edited_after_apply(
+    name: &str,
+    history: &History,
+    migration: &Migration,
+) -> Option<Error> {
+    let id = migration.id();
+    let record = history.record(id).filter(|record| record.applied.is_some())?;
+    (record.checksum != migration.checksum).then(|| {
+        Error::refused(format!(
+            "{id} was edited after it was applied to {name}: its checksum was {}, and is now {}",
+            record.checksum, migration.checksum
+        ))
+        .hint("put its files back, and make the change in a new migration")
+        .hint(format!("if the edit is intended, run `yodel repair {name} {id} --reason \"<why>\"`"))
+    })
 }
 
 fn out_of_order(environment: &str, id: &str, applied: &Migration) -> Error {

@@ -10,6 +10,7 @@ use yodel_core::config::Gate;
 use yodel_core::{Catalog, Error, Exit, Result, Scope, ServerInfo, hash};
 use yodel_gate::{PendingWork, PlanKind, Rules, Subject};
 
+pub(crate) use migrations::edited_after_apply;
 pub use migrations::{Skipped, apply_plan};
 pub use revert::{RevertOptions, revert_plan};
 pub use review::{Approval, Review, review};

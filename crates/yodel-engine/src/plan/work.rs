@@ -140,7 +140,9 @@ impl Work {
     /// Why `yodel apply` cannot run one of the steps, if it cannot.
     pub fn unrunnable(&self) -> Option<Error> {
         let mut left = self.steps.iter().filter(|step| !step.is_done());
-        let (index, step) = left.find_map(|step| Some((step.index, step.action.data_step()?)))?;
+        let (index, step) = left.find_map(|step| {
+            Some((step.index, step.action.data_step().filter(|data| !data.kind.is_runnable())?))
+        })?;
         let what = match step.kind {
             DataStepKind::Manual => "a manual step",
             DataStepKind::Rebuild => "a rebuild, which this release does not run",

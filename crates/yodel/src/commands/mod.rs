@@ -5,9 +5,11 @@ mod approve;
 mod checkpoint;
 mod create;
 mod emulator;
+mod explain;
 mod lint;
 mod new;
 mod plan;
+mod rebase;
 mod repair;
 mod revert;
 mod status;
@@ -27,6 +29,8 @@ pub enum Command {
     Emulator(emulator::Emulator),
     New(new::New),
     Lint(lint::Lint),
+    Explain(explain::Explain),
+    Rebase(rebase::Rebase),
     Plan(plan::Plan),
     Approve(approve::Approve),
     Apply(apply::Apply),
@@ -45,6 +49,8 @@ impl Command {
             Self::Emulator(command) => command.run(context),
             Self::New(command) => command.run(context),
             Self::Lint(command) => command.run(context),
+            Self::Explain(command) => command.run(context),
+            Self::Rebase(command) => command.run(context),
             Self::Plan(command) => command.run(context),
             Self::Approve(command) => command.run(context),
             Self::Apply(command) => command.run(context),

@@ -1,5 +1,6 @@
 //! Text that several commands share.
 
+pub mod findings;
 pub mod plan;
 pub mod run;
 
