@@ -4,6 +4,7 @@
 
 pub mod approve;
 pub mod author;
+pub mod check;
 mod follower;
 pub mod history;
 pub mod lint;

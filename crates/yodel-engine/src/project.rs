@@ -36,6 +36,20 @@ impl Project {
         Ok(Self { root: root.to_owned(), dialect: dialect(config.dialect)?, config })
     }
 
+    /// [`Self::open`], or outside any project, `start` with the default settings of `assumed`.
+    pub fn open_or_assume(
+        start: &Path,
+        dialect: fn(DialectName) -> Result<&'static dyn Dialect>,
+        assumed: DialectName,
+    ) -> Result<Self> {
+        let root = start.canonicalize().map_err(Error::io("open", start))?;
+        if root.ancestors().any(|folder| folder.join(config::FILE_NAME).exists()) {
+            return Self::open(start, dialect);
+        }
+        let settings = Source::new(config::FILE_NAME, format!("dialect = \"{assumed}\""));
+        Ok(Self { root, config: Config::parse(&settings)?, dialect: dialect(assumed)? })
+    }
+
     pub fn folder(&self) -> Result<Folder> {
         Folder::read(&self.root, self.config.dialect)
     }

@@ -44,6 +44,15 @@ impl Repository {
         self.text(&["ls-files", "--", path]).is_ok_and(|files| !files.is_empty())
     }
 
+    /// The files, tracked or not, that differ from where the work tree's branch left `base`.
+    /// Their paths are relative to the project.
+    pub fn changed_since(&self, base: &str) -> Result<Vec<String>> {
+        let start = self.text(&["merge-base", "--end-of-options", base, "HEAD"])?;
+        let changed = self.text(&["diff", "--name-only", "--relative", "-z", &start, "--"])?;
+        let untracked = self.text(&["ls-files", "--others", "--exclude-standard", "-z"])?;
+        Ok((changed + &untracked).split_terminator('\0').map(str::to_owned).collect())
+    }
+
     /// `origin`, or else the first remote.
     pub(crate) fn remote(&self) -> Result<Option<String>> {
         let remotes = self.text(&["remote"])?;

@@ -10,7 +10,7 @@ use yodel_core::{
 };
 
 use super::locate::{find_name, own_name};
-use super::{Finding, LintReport, Rules};
+use super::{Finding, Rules};
 
 /// A file whose steps have run on the model.
 pub(crate) struct Judged<'a> {
@@ -97,8 +97,8 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub fn finish(self, report: &mut LintReport) {
-        self.findings.into_iter().flatten().for_each(|finding| report.push(finding));
+    pub fn finish(self) -> Vec<Finding> {
+        self.findings.into_iter().flatten().collect()
     }
 
     fn silenceable(&self, rule: &'static LintRule, error: Error) -> Finding {

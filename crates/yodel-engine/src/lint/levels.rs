@@ -98,14 +98,14 @@ impl<'a> Rules<'a> {
     }
 
     /// The finding for SQL that the dialect refused: of the rule that it names, or else `rule`.
-    pub(super) fn refusal(&self, error: Error, rule: &'static LintRule) -> Finding {
+    pub(crate) fn refusal(&self, error: Error, rule: &'static LintRule) -> Finding {
         let named = error.rule.and_then(|id| self.find(id).ok()).unwrap_or(rule);
         // Nothing can be planned past it, whatever the level.
         Finding { level: Level::Error, ..Finding::new(named, error, self.settings) }
     }
 
     /// The rule of schema files that cannot be read.
-    pub(super) fn unreadable_schema(&self) -> &'static LintRule {
+    pub(crate) fn unreadable_schema(&self) -> &'static LintRule {
         self.schema.first().unwrap_or(&rules::UNREADABLE_OBJECT)
     }
 }

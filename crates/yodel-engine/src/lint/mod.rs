@@ -49,7 +49,7 @@ pub fn lint(project: &Project, environment: Option<&str>) -> Result<LintReport> 
         },
     );
     let (folder, judge, mut follower) = followed?;
-    report.migrations = folder.migrations.len();
+    report.migrations = Some(folder.migrations.len());
     let faults = folder.faults();
     let is_one_chain = faults.is_empty();
     for fault in faults {
@@ -58,7 +58,7 @@ pub fn lint(project: &Project, environment: Option<&str>) -> Result<LintReport> 
             ChainFault::Broken(error) => report.add(&rules::DIRECTORY, error),
         }
     }
-    judge.finish(&mut report);
+    judge.finish().into_iter().for_each(|finding| report.push(finding));
     match (declared, follower.schema()) {
         (Err(error), _) => report.push(rules.refusal(error, rules.unreadable_schema())),
         (Ok(declared), Ok(recorded)) if is_one_chain => {
@@ -92,7 +92,8 @@ impl Walk<'_> {
         let mut waiting: Vec<(usize, Option<Definitions>)> = Vec::new();
         let mut parent = None;
         loop {
-            let next = children.get(&parent).into_iter().flatten().enumerate().rev();
+            let next =
+                children.get(&parent).map_or(&[][..], Vec::as_slice).iter().enumerate().rev();
             waiting.extend(
                 next.map(|(rank, index)| (*index, (rank > 0).then(|| follower.recorded().clone()))),
             );

@@ -24,8 +24,8 @@ pub struct Finding {
 
 #[derive(Debug, Default, Serialize)]
 pub struct LintReport {
-    /// How many were judged.
-    pub migrations: usize,
+    /// How many were judged. `None` in a declarative project.
+    pub migrations: Option<usize>,
     pub errors: usize,
     pub warnings: usize,
     pub silenced: usize,

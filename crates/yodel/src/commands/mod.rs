@@ -2,6 +2,7 @@
 
 mod apply;
 mod approve;
+mod check;
 mod checkpoint;
 mod create;
 mod emulator;
@@ -29,6 +30,7 @@ pub enum Command {
     Emulator(emulator::Emulator),
     New(new::New),
     Lint(lint::Lint),
+    Check(check::Check),
     Explain(explain::Explain),
     Rebase(rebase::Rebase),
     Plan(plan::Plan),
@@ -49,6 +51,7 @@ impl Command {
             Self::Emulator(command) => command.run(context),
             Self::New(command) => command.run(context),
             Self::Lint(command) => command.run(context),
+            Self::Check(command) => command.run(context),
             Self::Explain(command) => command.run(context),
             Self::Rebase(command) => command.run(context),
             Self::Plan(command) => command.run(context),

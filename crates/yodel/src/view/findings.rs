@@ -49,8 +49,7 @@ fn advice(finding: &Finding) -> Vec<String> {
 pub fn summary(page: &mut Page, report: &LintReport) {
     report.notes.iter().for_each(|note| page.styled(FAINT, 0, format_args!("note: {note}")));
     let LintReport { migrations, errors, warnings, silenced, .. } = *report;
-    let judged =
-        if migrations == 0 { "schema".to_owned() } else { counted(migrations, "migration") };
+    let judged = migrations.map_or("schema/".to_owned(), |count| counted(count, "migration"));
     page.styled(
         if errors > 0 { STRONG } else { GOOD },
         0,
