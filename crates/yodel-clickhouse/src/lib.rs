@@ -2,4 +2,6 @@
 
 pub mod emulator;
 pub mod http;
+pub mod server;
 pub mod sql;
+pub mod topology;

@@ -1,6 +1,6 @@
 //! Objects by name, and schemas as SQL text per object: the form that is stored and hashed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -101,6 +101,9 @@ pub struct Scope {
     pub namespaces: Option<Vec<String>>,
     /// Objects that are someone else's.
     pub ignore: Vec<WildMatch>,
+    /// The objects that the project names, where a server cannot tell how it names them or
+    /// whether they are its own. Empty for adoption.
+    pub known: BTreeSet<ObjectId>,
 }
 
 impl Scope {

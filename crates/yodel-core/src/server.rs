@@ -47,6 +47,11 @@ pub trait Server: Send {
     /// The first row of a user's query, as text. The server holds the query to reading.
     fn first_row(&mut self, sql: &str) -> Result<Option<Vec<Option<String>>>>;
 
+    /// [`Self::first_row`] of a query that counts rows, summed over a table's shards.
+    fn total(&mut self, count_sql: &str) -> Result<Option<Vec<Option<String>>>> {
+        self.first_row(count_sql)
+    }
+
     // Writing: only between a `try_lock` that succeeded and `unlock`.
 
     /// Tries once for the environment's lock, which is held until `unlock` or the runner's death.
@@ -68,6 +73,12 @@ pub trait Server: Send {
 
     /// How a step's history rows are kept in line with what ran.
     fn recording(&self, job: &Job) -> Recording;
+
+    /// The note for the `started` row of a [`Recording::Around`] step: what [`Self::fate`] would
+    /// need to know of the database before it.
+    fn note_before(&mut self, _job: &Job) -> Result<String> {
+        Ok(String::new())
+    }
 
     /// Runs a step to its end, with its timeouts and retries. `rows` commit with it; there are
     /// some only under [`Recording::Atomic`]. Needs no history if there are none.

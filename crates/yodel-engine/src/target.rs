@@ -64,13 +64,13 @@ impl<'a> Target<'a> {
 
     /// What the environment covers: what its config names, or else where `objects` live.
     pub fn scope<'o>(&self, objects: impl IntoIterator<Item = &'o ObjectId>) -> Scope {
+        let known: BTreeSet<_> = objects.into_iter().collect();
         let namespaces = self.environment.namespaces.clone().unwrap_or_else(|| {
-            let objects: BTreeSet<_> = objects.into_iter().collect();
-            let used = objects.into_iter().filter_map(|id| self.project.dialect.namespace_of(id));
+            let used = known.iter().filter_map(|id| self.project.dialect.namespace_of(id));
             used.collect::<BTreeSet<_>>().into_iter().collect()
         });
         let ignore =
             self.project.config.ignore.iter().map(|pattern| WildMatch::new(pattern)).collect();
-        Scope { namespaces: Some(namespaces), ignore }
+        Scope { namespaces: Some(namespaces), ignore, known: known.into_iter().cloned().collect() }
     }
 }

@@ -7,10 +7,17 @@ pub mod code {
     pub const BAD_ARGUMENTS: u32 = 36;
     pub const TABLE_ALREADY_EXISTS: u32 = 57;
     pub const UNKNOWN_TABLE: u32 = 60;
+    pub const SYNTAX_ERROR: u32 = 62;
     pub const UNKNOWN_DATABASE: u32 = 81;
     pub const NO_ELEMENTS_IN_CONFIG: u32 = 139;
+    pub const TIMEOUT_EXCEEDED: u32 = 159;
     pub const READONLY: u32 = 164;
+    pub const QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING: u32 = 216;
+    pub const UNKNOWN_STATUS_OF_INSERT: u32 = 319;
+    pub const UNFINISHED: u32 = 341;
+    pub const QUERY_WAS_CANCELLED: u32 = 394;
     pub const ACCESS_DENIED: u32 = 497;
+    pub const KEEPER_EXCEPTION: u32 = 999;
 }
 
 #[derive(Debug)]

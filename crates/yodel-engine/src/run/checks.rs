@@ -135,7 +135,7 @@ fn early_prechecks<'w>(
 }
 
 fn count(server: &mut dyn Server, precheck: &Precheck) -> Result<u64> {
-    let cell = server.first_row(&precheck.count_sql)?.and_then(|row| row.into_iter().next()?);
+    let cell = server.total(&precheck.count_sql)?.and_then(|row| row.into_iter().next()?);
     cell.and_then(|text| text.parse().ok()).ok_or_else(|| Error::new("the query returned no count"))
 }
 

@@ -129,7 +129,7 @@ impl Runner<'_, '_> {
         closing: Option<&mut Option<Row>>,
     ) -> Result<()> {
         let work = &self.plan.pending[position];
-        let [started, succeeded] = [Status::Started, Status::Succeeded]
+        let [mut started, succeeded] = [Status::Started, Status::Succeeded]
             .map(|status| self.journal.step_row(work, step, status));
         let mut recording = self.target.server.recording(job);
         if recording == Recording::Atomic {
@@ -149,6 +149,9 @@ impl Runner<'_, '_> {
                 self.journal.push(started);
                 return Err(error);
             }
+        }
+        if recording == Recording::Around {
+            started.note = self.target.server.note_before(job)?;
         }
         self.announce(position, step, recording, started)?;
         self.target.server.run(job, &[], watch)?;

@@ -1,0 +1,150 @@
+//! Whether a difference is only the server's rewriting: its own formatter says so.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use yodel_core::{Definitions, Dialect, Difference, ObjectId, Result, Schema, Verdict};
+
+use super::link::Link;
+use crate::sql::{Cursor, Head, Kind, MAX_DEPTH, Name, Token, TokenKind, quote_literal, tokenize};
+use crate::topology::{Portable, edited};
+
+/// Under the server's `max_query_size`, which a read-only user cannot raise.
+const REQUEST_BYTES: usize = 200 << 10;
+/// What the server shows in place of a password.
+const HIDDEN: &str = "'[HIDDEN]'";
+
+pub fn settle(
+    link: &Link,
+    dialect: &dyn Dialect,
+    [expected, live]: [&dyn Schema; 2],
+    differences: &[Difference],
+) -> Result<Vec<Verdict>> {
+    let (expected, live) = (expected.definitions(), live.definitions());
+    let objects: BTreeSet<_> = differences.iter().map(|difference| &difference.object).collect();
+    let pairs = objects.into_iter().filter_map(|id| Some((id, expected.get(id)?, live.get(id)?)));
+    let pairs: Vec<_> = pairs.collect();
+    let functions = Functions::of(&expected);
+    let masked =
+        pairs.iter().map(|(_, expected, live)| Masked::new(&functions.inlined(expected, 0), live));
+    let masked: Vec<_> = masked.collect();
+    let formatted = format(link, masked.iter().map(|masked| &*masked.sql))?;
+
+    let portable =
+        Portable { topology: &link.topology, database: link.database(), is_bare: &|_| true };
+    let restore = |id: &ObjectId, sql: &str| {
+        let sql = portable.of(sql, &Name::parse(&id.name)?)?.sql;
+        dialect.restore(&Definitions::from([(id.clone(), sql)]))
+    };
+    let mut remaining = HashMap::new();
+    for (((id, _, live), masked), formatted) in pairs.into_iter().zip(&masked).zip(formatted) {
+        let compare = |formatted: String| -> Result<_> {
+            let expected = restore(id, &(masked.restore(&formatted) + ";"))?;
+            let left = expected.differences(&*restore(id, live)?);
+            Ok(left.into_iter().map(|difference| difference.property).collect::<HashSet<_>>())
+        };
+        let formatted =
+            formatted.ok_or_else(|| "the server cannot parse its definition".to_owned());
+        remaining.insert(id, formatted.and_then(|sql| compare(sql).map_err(|cause| cause.message)));
+    }
+    let verdict = |difference: &Difference| match remaining.get(&difference.object) {
+        Some(Ok(left)) if !left.contains(&difference.property) && !left.contains(&None) => {
+            Verdict::Same
+        }
+        Some(Err(reason)) => Verdict::Unknown(reason.clone()),
+        _ => Verdict::Different,
+    };
+    Ok(differences.iter().map(verdict).collect())
+}
+
+fn format<'a>(
+    link: &Link,
+    statements: impl Iterator<Item = &'a str>,
+) -> Result<Vec<Option<String>>> {
+    let (mut statements, mut formatted) = (statements.map(quote_literal).peekable(), Vec::new());
+    while let Some(mut request) = statements.next() {
+        while let Some(next) = statements.next_if(|next| request.len() + next.len() < REQUEST_BYTES)
+        {
+            request = format!("{request}, {next}");
+        }
+        let rows = link
+            .read(&format!("SELECT formatQuerySingleLineOrNull(arrayJoin([{request}])) AS sql"))?;
+        formatted.extend(rows.into_iter().map(|mut row| row.0.pop().flatten()));
+    }
+    Ok(formatted)
+}
+
+/// A definition without the strings that may be passwords, which the query log would keep.
+struct Masked {
+    sql: String,
+    strings: HashMap<String, String>,
+}
+
+impl Masked {
+    fn new(sql: &str, live: &str) -> Self {
+        let is_string = |token: &Token| token.kind == TokenKind::String;
+        let shown: HashSet<_> =
+            tokenize(live).into_iter().filter(is_string).map(|token| token.text).collect();
+        let hides = shown.iter().any(|string| string.contains(HIDDEN.trim_matches('\'')));
+        let secrets = tokenize(sql)
+            .into_iter()
+            .filter(|token| hides && is_string(token) && !shown.contains(token.text));
+        let mut strings = HashMap::new();
+        let edits = secrets.map(|token| {
+            let mask = format!("'yodel-mask-{}'", strings.len());
+            strings.insert(mask.clone(), token.text.to_owned());
+            (token.start..token.end(), mask)
+        });
+        let sql = edited(sql, edits.collect());
+        Self { sql, strings }
+    }
+
+    fn restore(&self, formatted: &str) -> String {
+        let edits = tokenize(formatted).into_iter().filter_map(|token| {
+            Some((token.start..token.end(), self.strings.get(token.text)?.clone()))
+        });
+        edited(formatted, edits.collect())
+    }
+}
+
+/// A schema's functions. The server stores a call of one as its body.
+struct Functions(HashMap<String, (Vec<String>, String)>);
+
+impl Functions {
+    fn of(definitions: &Definitions) -> Self {
+        let functions = definitions.iter().filter(|(id, _)| id.kind == Kind::Function.word());
+        Self(functions.filter_map(|(_, sql)| Self::read(sql)).collect())
+    }
+
+    fn read(sql: &str) -> Option<(String, (Vec<String>, String))> {
+        let tokens = tokenize(sql);
+        let mut cursor = Cursor::new(sql, &tokens);
+        let (name, _) = Head::read(&mut cursor).ok()?.names.pop()?;
+        cursor.expect("AS").ok()?;
+        let parameters = cursor.take_until(|ahead| ahead.at("->"));
+        let parameters = parameters.rest.iter().filter(|token| token.is_name()).map(Token::value);
+        cursor.expect("->").ok()?;
+        Some((name.name, (parameters.collect(), cursor.take_until(|ahead| ahead.at(";")).text())))
+    }
+
+    fn inlined(&self, sql: &str, depth: usize) -> String {
+        let tokens = tokenize(sql);
+        let (mut cursor, mut edits) = (Cursor::new(sql, &tokens), Vec::new());
+        while let Some(token) = cursor.take(1).peek().filter(|_| depth < MAX_DEPTH) {
+            let function = token.is_name().then(|| self.0.get(&token.value())).flatten();
+            let Some(((parameters, body), arguments)) =
+                function.and_then(|f| Some((f, cursor.group()?)))
+            else {
+                continue;
+            };
+            let arguments = arguments.list();
+            let substitutions = tokenize(body).into_iter().filter_map(|word| {
+                let index =
+                    parameters.iter().position(|name| word.is_name() && *name == word.value())?;
+                Some((word.start..word.end(), format!("({})", arguments.get(index)?.text())))
+            });
+            let call = self.inlined(&edited(body, substitutions.collect()), depth + 1);
+            edits.push((token.start..cursor.read_to, format!("({call})")));
+        }
+        edited(sql, edits)
+    }
+}
