@@ -1,7 +1,15 @@
 //! Projects, real servers and the oracle, for tests and benchmarks.
 
+mod authority;
 pub mod clickhouse;
+mod pooler;
 pub mod postgres;
 mod project;
+mod relay;
+mod running;
 
+pub use authority::{Authority, Issued};
+pub use pooler::Pooler;
 pub use project::{Project, Run};
+pub use relay::Relay;
+pub use running::{Running, wait_until};

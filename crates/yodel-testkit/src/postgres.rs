@@ -6,12 +6,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
-use std::time::{Duration, Instant};
 
 pub use yodel_postgres::connection::Session;
 use yodel_postgres::emulator::{Cluster, Installation, SUPERUSER, Throwaway};
 
-use crate::{Project, Run};
+use crate::{Project, Run, wait_until};
 
 /// Trusts every user on loopback. Roles belong to the server, so give a test's own unique names.
 pub struct Server {
@@ -144,11 +143,30 @@ impl Database<'_> {
     /// Waits until a query returns a row.
     #[track_caller]
     pub fn wait_for(&self, sql: &str) {
-        let (mut session, started) = (self.session(), Instant::now());
-        while session.query(sql).unwrap().is_empty() {
-            assert!(started.elapsed() < Duration::from_secs(60), "never a row from:\n{sql}");
-            std::thread::sleep(Duration::from_millis(20));
-        }
+        let mut session = self.session();
+        wait_until(&format!("a row comes from: {sql}"), || !session.query(sql).unwrap().is_empty());
+    }
+
+    /// Opens a transaction that runs `sql`, and keeps its locks until the session is dropped.
+    /// Also returns its process id.
+    #[track_caller]
+    pub fn hold(&self, sql: &str) -> (Session, String) {
+        let mut session = self.session();
+        let row = session.query_one(&format!("BEGIN; {sql}; SELECT pg_backend_pid()")).unwrap();
+        (session, row.text(0).to_owned())
+    }
+
+    /// Waits until a session of yodel's waits for a lock. Returns its process id.
+    #[track_caller]
+    pub fn wait_until_blocked(&self) -> String {
+        let blocked = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() \
+            AND application_name LIKE 'yodel %' AND wait_event_type = 'Lock'";
+        let mut pids = Vec::new();
+        wait_until("yodel waits for a lock", || {
+            pids = self.rows(blocked);
+            !pids.is_empty()
+        });
+        pids.remove(0)
     }
 
     /// One of the server's client programs, aimed at this database.

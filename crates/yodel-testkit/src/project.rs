@@ -6,6 +6,8 @@ use std::process::{Child, Command, Output, Stdio};
 
 use tempfile::TempDir;
 
+use crate::Running;
+
 pub struct Project {
     binary: PathBuf,
     folder: TempDir,
@@ -138,6 +140,11 @@ impl Project {
     /// Starts a command; [`Run::of`] waits for it.
     pub fn spawn(&self, arguments: &[&str]) -> Child {
         self.command(arguments).spawn().unwrap()
+    }
+
+    /// Starts a command whose output the test follows.
+    pub fn start(&self, arguments: &[&str]) -> Running {
+        Running::start(self.command(arguments))
     }
 
     /// Records an approval of the environment's current plan. Returns the digest.

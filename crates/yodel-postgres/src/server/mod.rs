@@ -118,7 +118,7 @@ impl Server for Live {
     }
 
     fn first_row(&mut self, sql: &str) -> Result<Option<Vec<Option<String>>>> {
-        reads::first_row(&mut self.session, sql, self.settings.for_query(), &self.timeouts)
+        reads::first_row(&mut self.session, sql, &self.settings.for_query(), &self.timeouts)
     }
 
     fn try_lock(&mut self, holder: &str) -> Result<LockAttempt> {

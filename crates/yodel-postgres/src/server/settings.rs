@@ -10,13 +10,13 @@ const FORGET: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET role; 
     DEALLOCATE ALL; UNLISTEN *; DISCARD TEMP; DISCARD SEQUENCES";
 
 pub struct Settings {
-    /// Chooses the search path with which a migration starts, until the transaction ends.
-    local_path: String,
-    /// What every migration starts with.
-    own: String,
-    /// The session does not have them now, or has a finished migration's as well.
+    /// The search path with which a migration starts, as a literal.
+    path: String,
+    /// `SET`s that hold for as long as the session.
+    kept: String,
+    /// The session lacks yodel's settings, or has a finished migration's as well.
     is_stale: bool,
-    /// The timeouts that the running migration has set. They win over the environment's.
+    /// The settings that the running migration has made. Its timeouts win over the environment's.
     chosen: Vec<String>,
 }
 
@@ -28,25 +28,18 @@ impl Settings {
             "" => "public".to_owned(),
             rest => format!("public, {rest}"),
         };
-        let choose = |local| {
-            format!(
-                "SELECT pg_catalog.set_config('search_path', {}, {local})",
-                quote_literal(&path)
-            )
-        };
-        Self {
-            local_path: choose(true),
-            own: format!("SET standard_conforming_strings = on; {}", choose(false)),
-            is_stale: true,
-            chosen: Vec::new(),
-        }
+        Self { path: quote_literal(&path), kept: String::new(), is_stale: true, chosen: Vec::new() }
     }
 
-    /// Runs `SET`s now, and again at the start of every migration.
+    /// Runs `SET`s now, and again whenever a migration may have undone them.
     pub fn keep(&mut self, session: &mut Session, sets: &str) -> Result<(), Failure> {
         session.execute(sets)?;
-        self.own = format!("{}; {sets}", self.own);
+        self.kept.extend([sets, ";"]);
         Ok(())
+    }
+
+    fn choose_path(&self, is_local: bool) -> String {
+        format!("SELECT pg_catalog.set_config('search_path', {}, {is_local});", self.path)
     }
 
     pub fn expire(&mut self) {
@@ -57,10 +50,13 @@ impl Settings {
     /// What to send before a step, in its message. It commits by itself, so that it outlasts the
     /// step's failure.
     pub fn due(&self) -> String {
-        match self.is_stale {
-            true => format!("BEGIN READ WRITE; {FORGET}; {}; COMMIT;", self.own),
-            false => String::new(),
+        if !self.is_stale {
+            return String::new();
         }
+        let (kept, path) = (&self.kept, self.choose_path(false));
+        format!(
+            "BEGIN READ WRITE; {FORGET}; SET standard_conforming_strings = on; {kept} {path} COMMIT;"
+        )
     }
 
     /// Sends what is due, in a round trip of its own.
@@ -73,8 +69,8 @@ impl Settings {
     }
 
     /// Gives a user's query its search path. Within a migration, that is the migration's own.
-    pub fn for_query(&self) -> &str {
-        if self.is_stale { &self.local_path } else { "" }
+    pub fn for_query(&self) -> String {
+        if self.is_stale { self.choose_path(true) } else { String::new() }
     }
 
     /// `SET`s of the timeouts that the migration has left to yodel. `scope` is `LOCAL` or `SESSION`.
@@ -90,8 +86,8 @@ impl Settings {
         names.filter(|name| !self.is_chosen(name)).map(|name| format!("RESET {name};")).collect()
     }
 
-    pub fn is_chosen(&self, timeout: &str) -> bool {
-        self.chosen.iter().any(|name| name == timeout)
+    pub fn is_chosen(&self, setting: &str) -> bool {
+        self.chosen.iter().any(|name| name == setting)
     }
 
     /// Takes in what a step that succeeded, after [`Self::due`], did to the session.
@@ -103,11 +99,15 @@ impl Settings {
         }
         if has_set {
             // Not through `Session::read`, whose own settings would show.
-            let rows = session.query(
-                "SELECT name FROM pg_catalog.pg_settings \
+            let rows = session.query(&format!(
+                "{} SELECT name FROM pg_catalog.pg_settings \
                  WHERE source OPERATOR(pg_catalog.=) 'session'",
-            )?;
+                self.kept
+            ))?;
             self.chosen = rows.iter().map(|row| row.text(0).to_owned()).collect();
+            if !self.is_chosen("search_path") {
+                session.execute(&self.choose_path(false))?;
+            }
         }
         Ok(())
     }

@@ -114,7 +114,8 @@ impl Live {
     /// The step has run, so an error here must not count as its failure.
     fn follow(&mut self, job: &Job) -> Result<()> {
         let first_word = |statement: &String| Lexer::new(statement).next().and_then(|t| t.name());
-        let may_set = |word: String| ["set", "reset", "select", "do", "call"].contains(&&*word);
+        let may_set =
+            |word: String| ["set", "reset", "discard", "select", "do", "call"].contains(&&*word);
         let has_set = job.statements.iter().filter_map(first_word).any(may_set);
         let followed = self.settings.follow(&mut self.session, has_set);
         followed.map_err(|failure| Error::from(failure).in_doubt())
