@@ -21,6 +21,23 @@ impl ObjectId {
     pub fn new(kind: impl Into<String>, name: impl Into<String>) -> Self {
         Self { kind: kind.into(), name: name.into() }
     }
+
+    /// The table of a trigger, a policy or a rule.
+    pub fn host(&self) -> Option<&str> {
+        let is_unquoted = |start: &usize| self.name[..*start].matches(['"', '`']).count() % 2 == 0;
+        let start = self.name.match_indices(" on ").map(|(start, _)| start).find(is_unquoted)?;
+        Some(&self.name[start + " on ".len()..])
+    }
+
+    /// The name as `ignore` matches it: `public.Orders`, `public.add`, `public.orders.audit`.
+    pub fn plain_name(&self) -> String {
+        let name = match self.host() {
+            Some(host) => &format!("{host}.{}", &self.name[..self.name.len() - host.len() - 4]),
+            None if self.name.ends_with(')') => self.name.split('(').next().unwrap_or_default(),
+            None => &self.name,
+        };
+        name.replace(['"', '`'], "")
+    }
 }
 
 impl fmt::Display for ObjectId {

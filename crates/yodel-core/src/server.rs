@@ -116,6 +116,15 @@ pub struct Catalog {
     pub faults: Vec<Difference>,
     /// What adoption cannot take, and why.
     pub notices: Vec<String>,
+    /// The kinds of object that were not looked for.
+    pub unread: &'static [&'static str],
+}
+
+impl Catalog {
+    /// Whether the object would be among the definitions if it were there.
+    pub fn reads(&self, id: &ObjectId) -> bool {
+        !self.unread.contains(&id.kind.as_str())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

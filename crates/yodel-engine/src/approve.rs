@@ -4,7 +4,7 @@ use serde::Serialize;
 use yodel_core::{Error, Result, Role};
 use yodel_gate::{Entry, Ledger, PlanKind, Published, Subject};
 
-use crate::plan::{Plan, RevertOptions, Review, revert_plan};
+use crate::plan::{Plan, RevertOptions, Review, baseline_plan, revert_plan};
 use crate::run::Planner;
 use crate::{Observer, Project, Target};
 
@@ -99,6 +99,7 @@ fn plan_like(target: &mut Target, requested: Option<&Subject>, planner: Planner)
             &target.project.chain()?,
             &RevertOptions { id: work.id.clone(), step: None },
         ),
+        Some((PlanKind::Baseline, _)) => baseline_plan(target, &target.project.chain()?),
         _ => Ok(plan),
     }
 }

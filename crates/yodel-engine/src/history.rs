@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use yodel_core::history::{FORMAT_VERSION, Kind, Row, Status};
 use yodel_core::{Error, Result};
 
+/// Starts the id of a declarative apply, which is no migration's.
+pub(crate) const DECLARED_RUN: &str = "declared-";
+
 #[derive(Debug, Default)]
 pub struct History {
     pub last_seq: i64,
@@ -110,6 +113,11 @@ impl History {
     /// Whether the database holds no migration's work.
     pub fn is_blank(&self) -> bool {
         !self.records.values().any(Record::has_footprint)
+    }
+
+    /// Whether it holds any that was not a declarative apply's.
+    pub(crate) fn has_migrations(&self) -> bool {
+        self.records().any(|(id, record)| record.has_footprint() && !id.starts_with(DECLARED_RUN))
     }
 
     /// Takes in the next row.

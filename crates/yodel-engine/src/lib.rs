@@ -2,15 +2,19 @@
 //!
 //! Nothing here prints. Commands return typed reports, and a run tells an [`Observer`] how it goes.
 
+pub mod adopt;
 pub mod approve;
 pub mod author;
 pub mod check;
+pub mod drift;
 mod follower;
 pub mod history;
 pub mod lint;
+pub mod live;
 pub mod plan;
 mod project;
 pub mod repair;
+pub mod replay;
 pub mod run;
 pub mod scaffold;
 mod target;

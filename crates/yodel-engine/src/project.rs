@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use walkdir::WalkDir;
+use wildmatch::WildMatch;
 use yodel_core::config::{self, Config, DialectName};
 use yodel_core::migration::{Chain, Folder};
 use yodel_core::{Declared, Dialect, Error, Result, Source};
@@ -48,6 +49,10 @@ impl Project {
         }
         let settings = Source::new(config::FILE_NAME, format!("dialect = \"{assumed}\""));
         Ok(Self { root, config: Config::parse(&settings)?, dialect: dialect(assumed)? })
+    }
+
+    pub(crate) fn ignore_patterns(&self) -> Vec<WildMatch> {
+        self.config.ignore.iter().map(|pattern| WildMatch::new(pattern)).collect()
     }
 
     pub fn folder(&self) -> Result<Folder> {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use wildmatch::WildMatch;
 use yodel_core::config::Environment;
 use yodel_core::{Error, ObjectId, Result, Role, Scope, Server};
 
@@ -69,8 +68,7 @@ impl<'a> Target<'a> {
             let used = known.iter().filter_map(|id| self.project.dialect.namespace_of(id));
             used.collect::<BTreeSet<_>>().into_iter().collect()
         });
-        let ignore =
-            self.project.config.ignore.iter().map(|pattern| WildMatch::new(pattern)).collect();
+        let ignore = self.project.ignore_patterns();
         Scope { namespaces: Some(namespaces), ignore, known: known.into_iter().cloned().collect() }
     }
 }

@@ -67,7 +67,7 @@ pub(crate) fn prove(
 }
 
 /// Writes steps, each under the silences that `earlier` has for the same step.
-fn write_steps(writer: &mut ScriptWriter, steps: &[PlannedStep], earlier: &Script) {
+pub(crate) fn write_steps(writer: &mut ScriptWriter, steps: &[PlannedStep], earlier: &Script) {
     for step in steps {
         let same = |index| {
             earlier.steps.get(index).is_some_and(|old: &yodel_core::Step| old.action == step.action)

@@ -13,6 +13,7 @@ use yodel_gate::Repository;
 use super::{Written, prove, refuse_if_ran, refuse_stale_records, write_steps};
 use crate::Project;
 use crate::follower::end_migration;
+use crate::live::disowned;
 
 pub struct NewOptions {
     pub name: String,
@@ -63,6 +64,12 @@ pub fn new(project: &Project, options: NewOptions) -> Result<NewReport> {
         let (declared, schema) =
             rayon::join(|| project.declared(), || project.dialect.restore(&recorded));
         let (declared, mut schema) = (declared?, schema?);
+        let disowned = disowned(project, &recorded, &*declared.schema)?;
+        if !disowned.is_empty() {
+            let mut kept = recorded.clone();
+            kept.retain(|id, _| !disowned.contains(id));
+            schema = project.dialect.restore(&kept)?;
+        }
         let diff = schema.diff(&*declared.schema)?;
         steps = prove(&mut *schema, diff.actions, &*declared.schema)?;
         (report.hints, report.notices) = (diff.hints, declared.notices);

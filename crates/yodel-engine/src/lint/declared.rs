@@ -38,7 +38,11 @@ pub(super) fn unmigrated(
     declared: &dyn Schema,
     report: &mut LintReport,
 ) -> Result<()> {
-    let differences = recorded.differences(declared);
+    let mut differences = recorded.differences(declared);
+    if !differences.is_empty() && !project.config.ignore.is_empty() {
+        let disowned = crate::live::disowned(project, &recorded.definitions(), declared)?;
+        differences.retain(|difference| !disowned.contains(&difference.object));
+    }
     let Some(first) = differences.first() else { return Ok(()) };
     let property = first.property.as_ref().map(|name| format!(": {name}")).unwrap_or_default();
     let more = match differences.len() - 1 {

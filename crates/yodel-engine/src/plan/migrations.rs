@@ -9,7 +9,7 @@ use yodel_core::{Definitions, Error, Result, Scope};
 use yodel_gate::PlanKind;
 
 use super::{Plan, PlannedStep, Work};
-use crate::history::History;
+use crate::history::{DECLARED_RUN, History};
 use crate::{Follower, Target};
 
 /// A migration that an environment never runs.
@@ -67,12 +67,12 @@ pub fn apply_plan(target: &Target, chain: &Chain, allow_out_of_order: bool) -> R
     Ok(plan)
 }
 
-pub(super) fn chain_scope(target: &Target, chain: &Chain) -> Scope {
+pub(crate) fn chain_scope(target: &Target, chain: &Chain) -> Scope {
     target.scope(chain.iter().flat_map(|migration| migration.manifest.schema.keys()))
 }
 
 /// The checkpoint that the environment starts from: the newest if it has run nothing yet.
-pub(super) fn starting_checkpoint(chain: &Chain, history: &History) -> Option<usize> {
+pub(crate) fn starting_checkpoint(chain: &Chain, history: &History) -> Option<usize> {
     let blank = history.is_blank();
     chain.iter().rposition(|migration| {
         migration.manifest.checkpoint.is_some()
@@ -113,13 +113,14 @@ fn add_pending(plan: &mut Plan, target: &Target, chain: &Chain, positions: &[usi
 }
 
 /// Where the files are not the ones that the history says were run.
-pub(super) fn disagreements(target: &Target, chain: &Chain) -> Vec<Error> {
+pub(crate) fn disagreements(target: &Target, chain: &Chain) -> Vec<Error> {
     let (name, history) = (&target.environment.name, &target.history);
     let edited = chain.iter().filter_map(|migration| edited_after_apply(name, history, migration));
     let present: HashSet<_> = chain.iter().map(Migration::id).collect();
     let ran =
         history.records().filter(|(id, record)| record.has_footprint() && !present.contains(id));
-    let mut gone: Vec<_> = ran.map(|(id, _)| id).collect();
+    let mut gone: Vec<_> =
+        ran.map(|(id, _)| id).filter(|id| !id.starts_with(DECLARED_RUN)).collect();
     gone.sort_unstable();
     let gone = gone.into_iter().map(|id| {
         Error::refused(format!("{id} ran in {name}, but is not in migrations/"))

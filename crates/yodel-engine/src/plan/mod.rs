@@ -1,5 +1,7 @@
 //! Plans: what a run would do to an environment. Making one takes no lock and writes nothing.
 
+mod baseline;
+mod declarative;
 mod migrations;
 mod revert;
 mod review;
@@ -7,11 +9,14 @@ mod work;
 
 use serde::Serialize;
 use yodel_core::config::Gate;
+use yodel_core::config::Workflow;
 use yodel_core::{Catalog, Error, Exit, Result, Scope, ServerInfo, hash};
 use yodel_gate::{PendingWork, PlanKind, Rules, Subject};
 
-pub(crate) use migrations::edited_after_apply;
+pub use baseline::baseline_plan;
+pub use declarative::{Goal, declarative_plan};
 pub use migrations::{Skipped, apply_plan};
+pub(crate) use migrations::{chain_scope, disagreements, edited_after_apply, starting_checkpoint};
 pub use revert::{RevertOptions, revert_plan};
 pub use review::{Approval, Review, review};
 pub use work::{PlannedStep, Work};
@@ -38,6 +43,12 @@ pub struct Plan {
     /// the history alone.
     #[serde(skip)]
     pub made_from: Option<Catalog>,
+    /// Of a declarative plan.
+    #[serde(skip)]
+    pub goal: Option<Goal>,
+    /// Advice for the author of a declarative plan.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<String>,
     /// The command that runs it.
     pub command: String,
     /// What `yodel approve` needs besides the digest to arrive at this plan.
@@ -69,6 +80,8 @@ impl Plan {
             obstacles: Vec::new(),
             scope,
             made_from: None,
+            goal: None,
+            hints: Vec::new(),
             command,
             approve_flags: String::new(),
         }
@@ -141,7 +154,16 @@ pub fn applying(
     allow_out_of_order: bool,
 ) -> Result<impl Fn(&mut Target) -> Result<Plan> + Send + use<>> {
     let chain = project.chain()?;
-    Ok(move |target: &mut Target| apply_plan(target, &chain, allow_out_of_order))
+    let is_declarative = project.config.workflow == Workflow::Declarative;
+    if let Some(migration) = chain.first().filter(|_| is_declarative) {
+        let message = format!("this project is declarative, so {} would never run", migration.id());
+        return Err(Error::new(message).hint("delete migrations/, or `workflow` in yodel.toml"));
+    }
+    let declared = is_declarative.then(|| project.declared()).transpose()?;
+    Ok(move |target: &mut Target| match &declared {
+        Some(declared) => declarative_plan(target, &*declared.schema),
+        None => apply_plan(target, &chain, allow_out_of_order),
+    })
 }
 
 fn applied(history: &History) -> Vec<Applied> {

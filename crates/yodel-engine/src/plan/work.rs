@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use yodel_core::history::Kind;
-use yodel_core::migration::Check;
+use yodel_core::migration::{Check, Migration};
 use yodel_core::{Action, DataStepKind, Effect, Error, Exit, Place, Silence, Source};
 
 use crate::history::{Event, Record, StepState};
@@ -83,6 +83,16 @@ impl PlannedStep {
 }
 
 impl Work {
+    /// Records a migration as applied, and runs none of it.
+    pub(crate) fn baseline(migration: &Migration, why: &str) -> Self {
+        Self {
+            id: migration.id().to_owned(),
+            checksum: migration.checksum.clone(),
+            note: format!("baseline: {why}"),
+            ..Self::default()
+        }
+    }
+
     /// The kind of a step's history rows.
     pub fn row_kind(&self, step: &PlannedStep) -> Kind {
         match step.action {

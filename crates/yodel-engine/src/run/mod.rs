@@ -218,7 +218,8 @@ fn run_locked(
     let digest = subject.digest();
     target.server.prepare_history()?;
     observer.see(Event::Starting { plan: &plan, digest: &digest, approval: approval.as_ref() });
-    steps::run_plan(target, &plan, &digest, observer)?;
+    let run = |target: &mut Target| steps::run_plan(target, &plan, &digest, observer);
+    crate::live::with_spellings(target, &plan, live, observer, run)?;
     let migrations = plan.pending.into_iter().map(|work| work.id).collect();
     Ok(Outcome::Done { kind: plan.kind, migrations, digest, approval })
 }

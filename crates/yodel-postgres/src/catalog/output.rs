@@ -13,6 +13,9 @@ pub const PG_CLASS: Oid = 1259;
 pub const PG_CONSTRAINT: Oid = 2606;
 pub const PG_NAMESPACE: Oid = 2615;
 
+const UNREAD: &[&str] =
+    &["privileges", "default privileges", "role", "user mapping", "subscription"];
+
 /// An object's catalog, its oid, and a column's number or 0.
 pub type Address = (Oid, Oid, i32);
 
@@ -97,7 +100,7 @@ impl<'a> Output<'a> {
 
     pub fn finish(mut self, notices: Vec<String>) -> Catalog {
         self.catalog.faults.sort_by(|a, b| a.object.cmp(&b.object));
-        Catalog { notices, ..self.catalog }
+        Catalog { notices, unread: UNREAD, ..self.catalog }
     }
 }
 

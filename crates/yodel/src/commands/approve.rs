@@ -25,6 +25,9 @@ pub struct Approve {
     /// Approve the revert of this migration
     #[arg(long, value_name = "ID", value_parser = super::migration_id)]
     revert: Option<String>,
+    /// Approve the plan of `init --baseline`
+    #[arg(long, conflicts_with = "revert")]
+    baseline: bool,
     /// The revert's hand-written step
     #[arg(long, value_name = "FILE", requires = "revert")]
     step: Option<String>,
@@ -53,6 +56,7 @@ impl Approve {
         let revert = self.revert.map(|id| plan::RevertOptions { id, step });
         let planner = |target: &mut Target| match &revert {
             Some(revert) => plan::revert_plan(target, &project.chain()?, revert),
+            None if self.baseline => plan::baseline_plan(target, &project.chain()?),
             None => plan::applying(&project, self.allow_out_of_order)?(target),
         };
         let actor = self.actor.unwrap_or_else(actor);

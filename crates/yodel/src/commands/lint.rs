@@ -6,6 +6,7 @@ use yodel_core::migration::replace_file;
 use yodel_core::{Error, Exit, Result, counted};
 use yodel_engine::author::{self, Recorded};
 use yodel_engine::lint::{self, LintReport, RuleLevel};
+use yodel_engine::replay::{ReplayOptions, replay};
 use yodel_gate::Repository;
 
 use super::migration_id;
@@ -19,6 +20,7 @@ use crate::view::findings;
 #[command(after_help = "\
 Examples:
   yodel lint
+  yodel lint --replay
   yodel lint --env prod --format github
   yodel lint --update-checksum 20270102T1504-seed-countries")]
 pub struct Lint {
@@ -31,6 +33,18 @@ pub struct Lint {
     /// Record an edited migration again: its schema and its checksum
     #[arg(long, value_name = "ID", value_parser = migration_id, num_args = 1..)]
     update_checksum: Vec<String>,
+    /// Also run the migrations on a scratch server, or in this environment, and compare the result
+    #[arg(long, value_name = "ENV", conflicts_with_all = ["rules", "update_checksum"])]
+    replay: Option<Option<String>>,
+    /// First drop what the replay's environment holds
+    #[arg(long, requires = "replay")]
+    reset: bool,
+    /// The same, where its database is also this other environment's
+    #[arg(long, value_name = "ENV", requires = "replay")]
+    reset_shared: Option<String>,
+    /// Leave the schema in the replay's environment
+    #[arg(long, requires = "replay")]
+    keep: bool,
     #[command(flatten)]
     formatting: Formatting,
 }
@@ -79,7 +93,12 @@ impl Lint {
             let updated = author::update_checksums(&project, ids, environment)?;
             return Ok(console.report(&Updated { updated }));
         }
-        let report = lint::lint(&project, self.environment.as_deref())?;
+        let mut report = lint::lint(&project, self.environment.as_deref())?;
+        if let Some(environment) = self.replay {
+            let Self { reset, reset_shared, keep, .. } = self;
+            let options = ReplayOptions { environment, reset, reset_shared, keep };
+            replay(&project, &options, &console, &mut report)?;
+        }
         self.formatting.show(context, &project.root, &report)
     }
 }

@@ -5,8 +5,10 @@ mod approve;
 mod check;
 mod checkpoint;
 mod create;
+mod drift;
 mod emulator;
 mod explain;
+mod init;
 mod lint;
 mod new;
 mod plan;
@@ -27,6 +29,7 @@ use crate::Context;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Create(create::Create),
+    Init(init::Init),
     Emulator(emulator::Emulator),
     New(new::New),
     Lint(lint::Lint),
@@ -37,6 +40,7 @@ pub enum Command {
     Approve(approve::Approve),
     Apply(apply::Apply),
     Status(status::Status),
+    Drift(drift::Drift),
     Checkpoint(checkpoint::Checkpoint),
     Revert(revert::Revert),
     Repair(repair::Repair),
@@ -48,6 +52,8 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Create(command) => command.run(context),
+            Self::Init(command) => command.run(context),
+            Self::Drift(command) => command.run(context),
             Self::Emulator(command) => command.run(context),
             Self::New(command) => command.run(context),
             Self::Lint(command) => command.run(context),

@@ -48,6 +48,7 @@ pub fn review(page: &mut Page, review: &Review) {
         steps(page, work, &review.sizes);
     }
     page.gap();
+    plan.hints.iter().for_each(|hint| page.styled(CAUTION, 0, format_args!("hint: {hint}")));
     review.forecasts.iter().for_each(|forecast| page.styled(CAUTION, 0, forecast));
     let destructive = plan.steps().filter(|step| step.destructive && !step.is_done()).count();
     if destructive > 0 {

@@ -1,0 +1,104 @@
+//! What was changed on a server behind yodel's back.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use yodel_core::config::Workflow;
+use yodel_core::{Definitions, Difference, Exit, Result, Scope, ServerInfo, hash};
+
+use crate::Target;
+use crate::live::{Comparison, Spellings, compare, ignored, standing_schema};
+use crate::plan::{chain_scope, disagreements};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Against {
+    /// What has been applied, so that a pending change is no drift.
+    History,
+    /// The files under `schema/`.
+    Schema,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DriftReport {
+    pub environment: String,
+    pub server: ServerInfo,
+    pub against: Against,
+    /// How many objects were compared.
+    pub compared: usize,
+    #[serde(flatten)]
+    pub comparison: Comparison,
+    /// The same for the same drift. `None` if there is none.
+    pub fingerprint: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl DriftReport {
+    pub fn exit(&self) -> Exit {
+        match (&self.comparison.changes[..], &self.comparison.unsettled[..]) {
+            ([], []) => Exit::Done,
+            ([], _) => Exit::Failed,
+            _ => Exit::Manual,
+        }
+    }
+}
+
+/// Without `against`, a versioned project compares with its history, and a declarative one with
+/// its schema.
+pub fn drift(target: &mut Target, against: Option<Against>) -> Result<DriftReport> {
+    let against = against.unwrap_or(match target.project.config.workflow {
+        Workflow::Versioned => Against::History,
+        Workflow::Declarative => Against::Schema,
+    });
+    let spellings = Spellings::read(target)?;
+    let (mut expected, scope) = expectation(target, against, &spellings)?;
+    let ignored = ignored(target.project.dialect, &expected, &scope)?;
+    expected.retain(|id, _| !ignored.contains(id));
+    let live = target.server.catalog(&scope)?;
+    let mut comparison = compare(target, &expected, &live, &spellings)?;
+
+    // A trigger or a policy changes what its table does, whoever made it.
+    let names: BTreeSet<_> = expected.keys().map(|id| id.name.as_str()).collect();
+    let Comparison { changes, undeclared, .. } = &mut comparison;
+    let attached = undeclared.extract_if(.., |id| id.host().is_some_and(|on| names.contains(on)));
+    changes.extend(attached.map(|object| {
+        let found = live.definitions.get(&object).cloned();
+        Difference { object, property: None, expected: None, found }
+    }));
+
+    let reverting = target.history.records().filter(|(_, record)| record.is_reverting());
+    let warning = |(id, _)| format!("the revert of {id} stopped part way, and shows as drift");
+    Ok(DriftReport {
+        environment: target.environment.name.clone(),
+        server: target.server.info().clone(),
+        against,
+        compared: expected.keys().filter(|id| live.reads(id)).count(),
+        fingerprint: (!changes.is_empty()).then(|| hash::of_json(changes)),
+        comparison,
+        warnings: reverting.map(warning).collect(),
+    })
+}
+
+fn expectation(
+    target: &Target,
+    against: Against,
+    spellings: &Spellings,
+) -> Result<(Definitions, Scope)> {
+    let project = target.project;
+    let definitions = match (against, project.config.workflow) {
+        (Against::Schema, _) => project.declared()?.schema.definitions(),
+        (Against::History, Workflow::Declarative) => {
+            spellings.managed().map(|(id, sql)| (id.clone(), sql.clone())).collect()
+        }
+        (Against::History, Workflow::Versioned) => {
+            let chain = project.chain()?;
+            if let Some(error) = disagreements(target, &chain).into_iter().next() {
+                return Err(error);
+            }
+            let standing = standing_schema(project.dialect, &chain, &target.history)?;
+            return Ok((standing, chain_scope(target, &chain)));
+        }
+    };
+    let scope = target.scope(definitions.keys());
+    Ok((definitions, scope))
+}

@@ -1,0 +1,281 @@
+//! Runs the migrations on a scratch database, and holds the result against their records.
+
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+use yodel_core::config::{Environment, Url};
+use yodel_core::migration::{Chain, Migration, Script};
+use yodel_core::{
+    Action, Definitions, Effect, Error, Job, ObjectId, Result, Role, Scope, Watch, counted,
+};
+
+use crate::lint::{LintReport, rules};
+use crate::live::{Spellings, compare, ignored};
+use crate::plan::chain_scope;
+use crate::run::with_lock;
+use crate::{Follower, Observer, Project, Target};
+
+/// How many of the newest migrations have every state of every object read back. Reading the
+/// catalog after each of a long chain would take time that grows with its square.
+const CLOSELY_WATCHED: usize = 20;
+
+#[derive(Default)]
+pub struct ReplayOptions {
+    /// `None` for a server of yodel's own.
+    pub environment: Option<String>,
+    /// Drop what the environment holds.
+    pub reset: bool,
+    /// The other environment whose database this may empty.
+    pub reset_shared: Option<String>,
+    /// Leave the schema there afterwards.
+    pub keep: bool,
+}
+
+#[derive(Default)]
+struct Replayed {
+    /// Such as `PostgreSQL 18.1`.
+    server: String,
+    migrations: usize,
+    /// A migration that failed, or gave another schema than it records.
+    failures: Vec<Error>,
+    /// What the server could not compare.
+    unsettled: Vec<String>,
+}
+
+/// Adds what a replay finds to the offline findings.
+pub fn replay(
+    project: &Project,
+    options: &ReplayOptions,
+    observer: &dyn Observer,
+    report: &mut LintReport,
+) -> Result<()> {
+    let Ok(chain) = project.chain() else {
+        report.notes.push("nothing was replayed, as the migrations are not one chain".to_owned());
+        return Ok(());
+    };
+    let replayed = replay_chain(project, &chain, options, observer)?;
+    let count = counted(replayed.migrations, "migration");
+    report.notes.push(format!("replayed {count} on {}", replayed.server));
+    report.notes.extend(replayed.unsettled);
+    replayed.failures.into_iter().for_each(|failure| report.add(&rules::REPLAY, failure));
+    Ok(())
+}
+
+fn replay_chain(
+    project: &Project,
+    chain: &Chain,
+    options: &ReplayOptions,
+    observer: &dyn Observer,
+) -> Result<Replayed> {
+    let scratch;
+    let environment = match &options.environment {
+        Some(name) => project.config.environment(name)?.clone(),
+        None => {
+            scratch = project.dialect.emulator().scratch()?;
+            Environment::at("replay", Url::Written(scratch.url()))
+        }
+    };
+    refuse_shared(project, &environment, options)?;
+    let mut target = Target::connect(project, &environment, Role::Writer)?;
+    refuse_history(&mut target)?;
+    let (replayed, _) = with_lock(&mut target, observer, false, |target| {
+        refuse_history(target)?;
+        let info = target.server.info();
+        let server = format!("{} {}", info.product, info.version);
+        let (scope, report) =
+            (chain_scope(target, chain), Replayed { server, ..Replayed::default() });
+        let mut run = Replay { target, observer, chain, scope, report, jobs: fastrand::u64(..) };
+        if options.environment.is_some() {
+            run.make_room(options)?;
+        }
+        run.chain()?;
+        run.checkpoints()?;
+        if options.environment.is_some() && !options.keep {
+            run.empty()?;
+        }
+        Ok(run.report)
+    })?;
+    Ok(replayed)
+}
+
+fn refuse_history(target: &mut Target) -> Result<()> {
+    if !target.read_history()? {
+        return Ok(());
+    }
+    let name = &target.environment.name;
+    Err(Error::refused(format!("{name} has a history, so it is no scratch database"))
+        .hint("run `yodel lint --replay`, which starts a server of its own"))
+}
+
+fn refuse_shared(project: &Project, own: &Environment, options: &ReplayOptions) -> Result<()> {
+    let database = |environment: &Environment, role| {
+        let url = environment.url(role).ok()?;
+        let address = url.split_once("://")?.1.split('?').next()?;
+        Some(address.rsplit('@').next()?.trim_end_matches('/').replace("localhost", "127.0.0.1"))
+    };
+    let Some(ours) = database(own, Role::Writer).filter(|_| options.environment.is_some()) else {
+        return Ok(());
+    };
+    let shares = |other: &&Environment| {
+        other.name != own.name
+            && options.reset_shared.as_ref() != Some(&other.name)
+            && [Role::Reader, Role::Writer]
+                .iter()
+                .any(|r| database(other, *r).as_ref() == Some(&ours))
+    };
+    match project.config.environments.values().find(shares) {
+        Some(Environment { name: other, .. }) => {
+            let name = &own.name;
+            Err(Error::refused(format!("{name} is the database of {other} too")).hint(format!(
+                "to drop what it holds, run `yodel lint --replay {name} --reset-shared {other}`"
+            )))
+        }
+        None => Ok(()),
+    }
+}
+
+struct Replay<'r, 'p> {
+    target: &'r mut Target<'p>,
+    observer: &'r dyn Observer,
+    chain: &'r Chain,
+    scope: Scope,
+    report: Replayed,
+    /// Counts from a random start, so that no two steps share a key.
+    jobs: u64,
+}
+
+impl Replay<'_, '_> {
+    fn make_room(&mut self, options: &ReplayOptions) -> Result<()> {
+        if options.reset || options.reset_shared.is_some() {
+            return self.empty();
+        }
+        let held = self.target.server.catalog(&self.scope)?.definitions;
+        let Some(first) = held.keys().next() else { return Ok(()) };
+        let (name, count) = (&self.target.environment.name, counted(held.len(), "object"));
+        Err(Error::refused(format!("{name} is not empty: it holds {count}, such as {first}"))
+            .hint(format!("to drop them and their rows, run `yodel lint --replay {name} --reset`")))
+    }
+
+    fn empty(&mut self) -> Result<()> {
+        let dialect = self.target.project.dialect;
+        let mut held = dialect.restore(&self.target.server.catalog(&self.scope)?.definitions)?;
+        for action in held.diff(&*dialect.restore(&Definitions::new())?)?.actions {
+            let effect = held.run(&action)?;
+            self.send(&action, &effect)
+                .map_err(|error| error.context("cannot empty the database"))?;
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, action: &Action, effect: &Effect) -> Result<()> {
+        if let Some(step) = action.data_step() {
+            return Err(Error::new(format!("a replay cannot run this step: {}", step.summary)));
+        }
+        self.jobs = self.jobs.wrapping_add(1);
+        let key = format!("replay/{}", self.jobs);
+        let watch = Watch { interrupt: self.observer.interrupt(), report: &|_| {} };
+        self.target.server.run(
+            &Job { key: &key, statements: action.statements(), effect },
+            &[],
+            &watch,
+        )
+    }
+
+    /// The chain without its checkpoints, up to its first failure.
+    fn chain(&mut self) -> Result<()> {
+        let (chain, dialect) = (self.chain, self.target.project.dialect);
+        let scripts: Vec<_> = chain.par_iter().map(|migration| migration.script(dialect)).collect();
+        let mut follower = Follower::new(dialect, Definitions::new());
+        let mut unread = BTreeSet::<&ObjectId>::new();
+        for (position, (migration, script)) in chain.iter().zip(scripts).enumerate() {
+            if migration.manifest.checkpoint.is_some() {
+                continue;
+            }
+            let changed = &migration.manifest.schema;
+            let is_watched = position + CLOSELY_WATCHED >= chain.len();
+            if is_watched && changed.keys().any(|id| unread.contains(id)) {
+                unread.clear();
+                if !self.matches(follower.recorded(), &chain[..position])? {
+                    return Ok(());
+                }
+            }
+            let Some(is_proved) = self.run(&mut follower, migration, script)? else {
+                return Ok(());
+            };
+            unread.extend(changed.keys());
+            if !is_proved {
+                unread.clear();
+                if !self.matches(follower.recorded(), &chain[..=position])? {
+                    return Ok(());
+                }
+            }
+        }
+        if !unread.is_empty() {
+            self.matches(follower.recorded(), chain)?;
+        }
+        Ok(())
+    }
+
+    /// Each checkpoint by itself, as a new environment would run it.
+    fn checkpoints(&mut self) -> Result<()> {
+        let (chain, dialect) = (self.chain, self.target.project.dialect);
+        for (position, migration) in chain.iter().enumerate() {
+            if migration.manifest.checkpoint.is_some() && self.report.failures.is_empty() {
+                self.empty()?;
+                let mut follower = Follower::new(dialect, chain.recorded(position));
+                if self.run(&mut follower, migration, migration.script(dialect))?.is_some() {
+                    self.matches(follower.recorded(), std::slice::from_ref(migration))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether the SQL is known offline to give the record. `None` if it failed.
+    fn run(
+        &mut self,
+        follower: &mut Follower,
+        migration: &Migration,
+        script: Result<Script>,
+    ) -> Result<Option<bool>> {
+        let ran = script.and_then(|script| follower.follow_script(migration, script));
+        let ran = ran.and_then(|followed| {
+            for (step, effect) in followed.script.steps.iter().zip(&followed.effects) {
+                let at =
+                    |error| Error { place: None, ..error }.at(migration.sql.place(step.offset));
+                self.send(&step.action, effect).map_err(at)?;
+            }
+            Ok(!followed.is_opaque() && followed.mismatches.is_empty())
+        });
+        self.target.server.reset_session()?;
+        self.report.migrations += 1;
+        let failed = |error: Error| error.context(format!("{} fails in a replay", migration.id()));
+        Ok(ran.map_err(|error| self.report.failures.push(failed(error))).ok())
+    }
+
+    /// Holds the database against `recorded`. A difference is laid to the last of `ran` that
+    /// changed its object.
+    fn matches(&mut self, recorded: &Definitions, ran: &[Migration]) -> Result<bool> {
+        let Some(last) = ran.last() else { return Ok(true) };
+        let ignored = ignored(self.target.project.dialect, recorded, &self.scope)?;
+        let mut expected = recorded.clone();
+        expected.retain(|id, _| !ignored.contains(id));
+        let live = self.target.server.catalog(&self.scope)?;
+        let comparison = compare(self.target, &expected, &live, &Spellings::default())?;
+        self.report.unsettled = comparison.unsettled.iter().map(|found| found.line()).collect();
+        let objects = comparison.changes.iter().map(|change| &change.object);
+        for (id, line) in objects.chain(&comparison.undeclared).zip(comparison.mismatches()) {
+            let changed_it = |migration: &&Migration| migration.manifest.schema.contains_key(id);
+            let migration = ran.iter().rfind(changed_it).unwrap_or(last);
+            let id = migration.id();
+            let error = Error::new(format!(
+                "{id} does not give the schema that it records: {line}"
+            ))
+            .hint(format!(
+                "correct its SQL or schema/, then run `yodel lint --update-checksum {id}`"
+            ));
+            self.report.failures.push(error.at(migration.sql.place(0)));
+        }
+        Ok(self.report.failures.is_empty())
+    }
+}
