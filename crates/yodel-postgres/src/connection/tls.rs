@@ -59,6 +59,7 @@ impl Mode {
 
 /// With [`Mode::Disable`] it is never used, and no file is read.
 pub fn connector(options: &Options, mode: Mode) -> Result<MakeRustlsConnect> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is what ureq links")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let versions = [("TLSv1.2", 2), ("TLSv1.3", 3), ("TLSv1.1", 1), ("TLSv1", 0)];
     let allowed = options.choice("ssl_min_protocol_version", &versions)?

@@ -89,17 +89,24 @@ impl Live {
             let sql = sql.unwrap_or_else(|| job.statements.join("\n;"));
             self.monitor.execute(&mut self.session, &sql, watch)
         });
-        if outcome.is_err() && !watch.interrupt.is_raised() {
-            // An INVALID index slows writers, and may refuse their rows. If it cannot go at once,
-            // the next attempt drops it.
-            let brief =
-                self.settings.timeouts("SESSION", self.timeouts.lock, self.timeouts.statement);
-            let _ =
-                self.session.execute(&brief).and_then(|()| self.drop_leftovers(statement, watch));
+        if outcome.is_err() {
+            self.tidy(statement, watch);
         }
         // It fails only on a lost connection, which the next call reports.
         let _ = self.session.execute_firmly(&self.settings.without_timeouts());
         outcome
+    }
+
+    /// An INVALID index slows writers, and may refuse their rows, so it goes now if it can.
+    fn tidy(&mut self, statement: &Statement, watch: &Watch) {
+        let brief = self.settings.timeouts("SESSION", self.timeouts.lock, self.timeouts.statement);
+        if !watch.interrupt.is_raised() && self.session.execute(&brief).is_ok() {
+            let _ = self.drop_leftovers(statement, watch);
+        }
+        for index in statement.leftovers(&mut self.session).unwrap_or_default() {
+            let note = format!("the INVALID index {index} stays until this step runs again");
+            (watch.report)(Progress::Note(note));
+        }
     }
 
     fn drop_leftovers(&mut self, statement: &Statement, watch: &Watch) -> Result<(), Failure> {
