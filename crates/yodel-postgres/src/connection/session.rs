@@ -36,6 +36,9 @@ const TICK: Duration = Duration::from_millis(50);
 /// A statement in a loop can raise notices without end.
 const MOST_NOTICES: usize = 100;
 
+/// A condition, and the value that it must have on a server. `None` takes any server.
+type Wanted = Option<(&'static str, bool)>;
+
 pub struct Session {
     // Dropped before `wire`, which then says goodbye to the server.
     client: Client,
@@ -110,7 +113,7 @@ impl Session {
     fn open_with(options: &Options) -> Result<Self> {
         let writable = "pg_catalog.current_setting('transaction_read_only') = 'off'";
         let standby = "pg_catalog.pg_is_in_recovery()";
-        let kinds: [(&str, &[Option<(&str, bool)>]); 6] = [
+        let kinds: [(&str, &[Wanted]); 6] = [
             ("any", &[None]),
             ("read-write", &[Some((writable, true))]),
             ("read-only", &[Some((writable, false))]),
@@ -144,8 +147,7 @@ impl Session {
         Ok(Self { client, wire, lock_timeout: Duration::from_secs(5) })
     }
 
-    /// `wanted` is a condition, and the value that it must have on this server.
-    fn if_it_is(mut self, wanted: Option<(&str, bool)>) -> Result<Self> {
+    fn if_it_is(mut self, wanted: Wanted) -> Result<Self> {
         let Some((condition, value)) = wanted else { return Ok(self) };
         if self.query_one(&format!("SELECT {condition}"))?.flag(0) == value {
             return Ok(self);
