@@ -6,11 +6,12 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use crate::backfill::Backfill;
 use crate::config::{Environment, LintSettings};
 use crate::lint::{Flaw, Rulebook};
 use crate::{
-    Action, DataStep, Definitions, Delta, Difference, Effect, Emulator, ObjectId, Place, Result,
-    Role, Server, Source,
+    Action, Class, DataStep, DataStepKind, Definitions, Delta, Difference, Effect, Emulator, Error,
+    ObjectId, Place, Result, Role, Sending, Server, Source,
 };
 
 /// The stack of every thread that parses. Parsers recurse, and refuse what would not fit.
@@ -104,8 +105,35 @@ impl dyn Schema {
     pub fn run(&mut self, action: &Action) -> Result<Effect> {
         match action {
             Action::Sql(statements) => self.run_sql(statements),
+            Action::Data(step) if step.kind == DataStepKind::Backfill => self.run_backfill(step),
             Action::Data(step) => self.run_data_step(step),
         }
+    }
+
+    /// A backfill does what its statements do, which must be to rows alone.
+    fn run_backfill(&mut self, step: &DataStep) -> Result<Effect> {
+        let form = Backfill::of(step)?;
+        let mut effect = Effect { classes: [Class::Data].into(), ..Effect::default() };
+        for sql in form.sample() {
+            let one = self.run_sql(std::slice::from_ref(&sql))?;
+            let changes_schema = one
+                .classes
+                .iter()
+                .any(|class| !matches!(class, Class::Data | Class::Rewrite) && !one.opaque);
+            if changes_schema || one.sending != Sending::Normal {
+                return Err(Error::new(format!("a backfill may only change rows, unlike: {sql}"))
+                    .hint("change the schema in schema/, and put settings under `settings`"));
+            }
+            effect.absorb(one);
+        }
+        // What one statement does to a whole table is what batches are there to avoid.
+        effect.hazards.clear();
+        if form.command.is_some() {
+            effect.loses.get_or_insert_with(|| "whatever its command removes".to_owned());
+        }
+        effect.object.get_or_insert_with(|| step.object.clone());
+        // It leaves the schema as it is, and a new environment has no rows to fill.
+        Ok(Effect { opaque: false, inserts: false, scans: true, ..effect })
     }
 
     /// The dialect's own type. A project has one dialect, so no other can arrive.

@@ -49,6 +49,8 @@ pub enum Kind {
     Revert,
     /// Steps whose own rows are written after they ran. The note lists them.
     Batch,
+    /// What a data step made was removed. The note names it.
+    Cleanup,
     /// The environment took this history over.
     Claim,
 }
@@ -65,6 +67,8 @@ pub enum Status {
     Repaired,
     /// A migration whose files are gone no longer counts.
     Forgotten,
+    /// A data step that stopped part way starts afresh, if it runs again.
+    Abandoned,
 }
 
 macro_rules! stored_as_text {

@@ -2,7 +2,9 @@
 //!
 //! This crate knows no SQL grammar, no driver and no terminal.
 
+pub mod backfill;
 pub mod config;
+pub mod data;
 mod dialect;
 mod effect;
 mod error;

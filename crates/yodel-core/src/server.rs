@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
 use crate::config::Environment;
+use crate::data::Mover;
 use crate::history::{Row, Spelling};
-use crate::{Definitions, Difference, Effect, ObjectId, Result, Schema, Scope};
+use crate::{Definitions, Difference, Effect, Error, ObjectId, Result, Schema, Scope};
 
 /// Whose credentials a command uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +91,8 @@ pub trait Server: Send {
 
     /// Forgets what a migration did to the session. A driver may send this with its next call.
     fn reset_session(&mut self) -> Result<()>;
+
+    fn mover(&mut self) -> &mut dyn Mover;
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -198,6 +201,18 @@ pub struct Watch<'a> {
     pub report: &'a dyn Fn(Progress),
 }
 
+impl Watch<'_> {
+    /// Sleeps, but not through Ctrl-C.
+    pub fn rest(&self, time: Duration) -> Result<()> {
+        let started = Instant::now();
+        while !self.interrupt.is_raised() {
+            let Some(left) = time.checked_sub(started.elapsed()) else { return Ok(()) };
+            std::thread::sleep(left.min(Duration::from_millis(25)));
+        }
+        Err(Error::new("interrupted"))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
     /// Sent about once a second by a step that takes longer.
@@ -209,6 +224,16 @@ pub enum Progress {
         done: Option<(u64, u64)>,
         /// The sessions that it waits for.
         waits_for: Vec<String>,
+    },
+    /// Sent by a data step as its batches end.
+    Moving {
+        elapsed: Duration,
+        phase: &'static str,
+        rows: u64,
+        rows_per_second: f64,
+        /// How much of the phase is done, from 0 to 1.
+        share: Option<f64>,
+        left: Option<Duration>,
     },
     /// Something to keep in the log: a retry, an INVALID index dropped, a server's warning.
     Note(String),

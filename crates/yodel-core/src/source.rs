@@ -53,6 +53,16 @@ impl Source {
             .hint("save it as UTF-8")
     }
 
+    /// The text as JSON. An error has its place.
+    pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(&self.text).map_err(|cause| {
+            let (line, column) = (cause.line().max(1), cause.column());
+            let message = cause.to_string();
+            let place = Place { path: self.path.clone(), line, column, excerpt: String::new() };
+            Error::new(message.split(" at line ").next().unwrap_or_default()).at(place)
+        })
+    }
+
     /// The place of a byte offset. It scans the text, so ask only when reporting.
     pub fn place(&self, offset: usize) -> Place {
         Lines::of(self).place(offset)

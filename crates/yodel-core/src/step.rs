@@ -1,8 +1,12 @@
 //! The steps of a migration: what runs, fails and resumes as one.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{ObjectId, hash};
+use crate::backfill::Backfill;
+use crate::config::parse_duration;
+use crate::{ObjectId, Result, hash};
 
 /// What a step does.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,13 +53,32 @@ pub struct DataStep {
     pub object: ObjectId,
     /// What it does, or what a person must do instead.
     pub summary: String,
+    /// How long what the step replaces is kept, such as `7d`. `None` is the step's own default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retain: Option<String>,
     /// The dialect's own description: enough to run the step and to follow it offline.
     pub spec: serde_json::Value,
+}
+
+impl DataStep {
+    /// A hash of what must stay as it is once the step has receipts.
+    pub fn shape(&self) -> String {
+        let form = (self.kind == DataStepKind::Backfill).then(|| Backfill::of(self).ok());
+        form.flatten().map_or_else(|| hash::of_json(&self.spec), |form| form.shape())
+    }
+
+    pub fn retention(&self) -> Result<Option<Duration>> {
+        self.retain.as_deref().map(parse_duration).transpose()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DataStepKind {
+    /// The user's own SQL, run a batch at a time.
+    Backfill,
+    /// A PostgreSQL column changed while the table is in use.
+    Column,
     /// A ClickHouse table copied into a new one.
     Rebuild,
     /// A change that yodel cannot make.
@@ -65,9 +88,7 @@ pub enum DataStepKind {
 impl DataStepKind {
     /// Whether `yodel apply` runs such a step.
     pub fn is_runnable(self) -> bool {
-        match self {
-            Self::Rebuild | Self::Manual => false,
-        }
+        self != Self::Manual
     }
 }
 

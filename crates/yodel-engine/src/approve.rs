@@ -100,6 +100,7 @@ fn plan_like(target: &mut Target, requested: Option<&Subject>, planner: Planner)
             &RevertOptions { id: work.id.clone(), step: None },
         ),
         Some((PlanKind::Baseline, _)) => baseline_plan(target, &target.project.chain()?),
+        Some((PlanKind::Cleanup, _)) => crate::plan::cleanup_plan(target, &Default::default()),
         _ => Ok(plan),
     }
 }

@@ -1,8 +1,9 @@
 //! What an environment's history rows add up to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
+use yodel_core::data::tag_of;
 use yodel_core::history::{FORMAT_VERSION, Kind, Row, Status};
 use yodel_core::{Error, Result};
 
@@ -12,10 +13,16 @@ pub(crate) const DECLARED_RUN: &str = "declared-";
 #[derive(Debug, Default)]
 pub struct History {
     pub last_seq: i64,
+    /// The `run_id` of the first row.
+    first_run: String,
     /// The environment that wrote the last row.
     pub environment: Option<String>,
     /// The `seq` of the last `reverted` row.
     pub last_revert: Option<i64>,
+    /// Whether a data step has ever begun, so that there may be something to clean up.
+    pub has_data_steps: bool,
+    /// The tags of those steps' jobs.
+    jobs: HashSet<String>,
     records: HashMap<String, Record>,
     /// The steps of the batch that the last rows opened.
     batch: Vec<BatchedStep>,
@@ -28,6 +35,8 @@ pub struct Record {
     pub applied: Option<Event>,
     pub reverted: Option<Event>,
     pub repairs: Vec<Event>,
+    /// The `seq` of its last revert or abandoned step, which voided all receipts before it.
+    generation: i64,
     /// Why its last run failed.
     pub error: Option<String>,
     pub steps: BTreeMap<usize, StepRecord>,
@@ -49,6 +58,7 @@ pub struct Event {
 pub struct StepRecord {
     pub sha: String,
     pub state: StepState,
+    pub is_data: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -59,6 +69,8 @@ pub enum StepState {
     Started,
     Succeeded,
     Failed,
+    /// A data step that failed, and keeps the batches that it finished.
+    Stopped,
 }
 
 /// An item in the note of a `batch` row.
@@ -73,7 +85,7 @@ pub(crate) struct BatchedStep {
 impl StepState {
     /// Whether the step has changed the database, or may have.
     pub fn has_footprint(self) -> bool {
-        matches!(self, Self::Started | Self::Succeeded)
+        matches!(self, Self::Started | Self::Succeeded | Self::Stopped)
     }
 }
 
@@ -96,7 +108,19 @@ impl Record {
     }
 }
 
+/// What a data step's receipts and working objects are filed under. The first of the history's
+/// runs sets it apart from the same step of another history on the same server.
+pub fn job_key(history: &History, migration: &str, step: usize) -> String {
+    let generation = history.record(migration).map_or(0, |record| record.generation);
+    format!("{}/{migration}/{generation}/{step}", history.first_run)
+}
+
 impl History {
+    /// Whether a data step of this history had the tag.
+    pub fn knows_job(&self, tag: &str) -> bool {
+        self.jobs.contains(tag)
+    }
+
     pub fn record(&self, id: &str) -> Option<&Record> {
         self.records.get(id)
     }
@@ -129,6 +153,9 @@ impl History {
             );
             return Err(Error::refused(message).hint("upgrade yodel"));
         }
+        if self.last_seq == 0 {
+            self.first_run.clone_from(&row.run_id);
+        }
         self.last_seq = row.seq;
         if self.environment.as_ref() != Some(&row.environment) {
             self.environment = Some(row.environment.clone());
@@ -137,7 +164,7 @@ impl History {
             Kind::Migration => self.add_migration_row(row),
             Kind::Statement | Kind::Step | Kind::Revert => self.add_step_row(row),
             Kind::Batch => self.add_batch_row(row)?,
-            Kind::Claim => {}
+            Kind::Claim | Kind::Cleanup => {}
         }
         Ok(())
     }
@@ -161,9 +188,11 @@ impl History {
             Status::Succeeded => (record.applied, record.error) = (Some(event()), None),
             Status::Repaired => record.repairs.push(event()),
             Status::Reverted => {
-                *record = Record { reverted: Some(event()), ..Record::default() };
+                *record =
+                    Record { reverted: Some(event()), generation: row.seq, ..Record::default() };
                 self.last_revert = Some(row.seq);
             }
+            Status::Abandoned => {}
             Status::Forgotten => {
                 self.records.remove(&row.migration_id);
                 // As after a revert, an earlier state may come round again.
@@ -173,14 +202,25 @@ impl History {
     }
 
     fn add_step_row(&mut self, row: &Row) {
+        let index = usize::try_from(row.statement_index).unwrap_or_default();
+        let is_data = row.kind == Kind::Step;
         let state = match row.status {
             Status::Started => StepState::Started,
             Status::Succeeded => StepState::Succeeded,
+            Status::Abandoned => {
+                let record = self.record_mut(&row.migration_id);
+                (record.generation, record.error) = (row.seq, None);
+                return drop(record.steps.remove(&index));
+            }
+            _ if is_data => StepState::Stopped,
             _ => StepState::Failed,
         };
-        let index = usize::try_from(row.statement_index).unwrap_or_default();
+        if is_data {
+            self.has_data_steps = true;
+            self.jobs.insert(tag_of(&job_key(self, &row.migration_id, index)));
+        }
         self.batch.retain(|step| (step.step, &step.migration) != (index, &row.migration_id));
-        let step = StepRecord { sha: row.statement_sha.clone(), state };
+        let step = StepRecord { sha: row.statement_sha.clone(), state, is_data };
         self.record_mut(&row.migration_id).steps_mut(row.kind).insert(index, step);
     }
 
@@ -196,7 +236,8 @@ impl History {
         let steps: Vec<BatchedStep> = serde_json::from_str(&row.note)
             .map_err(|cause| Error::new(format!("history row {} is damaged: {cause}", row.seq)))?;
         for step in &steps {
-            let started = StepRecord { sha: step.sha.clone(), state: StepState::Started };
+            let started =
+                StepRecord { sha: step.sha.clone(), state: StepState::Started, is_data: false };
             self.record_mut(&step.migration).steps_mut(step.kind).insert(step.step, started);
         }
         self.batch = steps;

@@ -108,6 +108,12 @@ fn step(
     let unfinished = |record: &Record| record.applied.is_none() || !record.revert_steps.is_empty();
     let record = record_of(target, id, unfinished, "unfinished")?;
     let kind = if record.revert_steps.is_empty() { Kind::Statement } else { Kind::Revert };
+    if record.steps_of(kind).get(&index).is_some_and(|step| step.is_data) {
+        let name = &target.environment.name;
+        return Err(Error::refused(format!("step {index} of {id} is a data step, with receipts"))
+            .hint(format!("`yodel apply {name}` resumes it"))
+            .hint(format!("`yodel cleanup {name} --abandon {id}` gives it up")));
+    }
     let recorded = record.steps_of(kind).get(&index).map(|step| step.sha.clone());
     // The step as it is written now, so that a resume accepts an edit.
     let written = if kind == Kind::Statement {

@@ -6,14 +6,15 @@ use rayon::prelude::*;
 use yodel_core::config::{Environment, Url};
 use yodel_core::migration::{Chain, Migration, Script};
 use yodel_core::{
-    Action, Definitions, Effect, Error, Job, ObjectId, Result, Role, Scope, Watch, counted,
+    Action, DataStepKind, Definitions, Effect, Error, Job, ObjectId, Result, Role, Scope, Watch,
+    counted,
 };
 
 use crate::lint::{LintReport, rules};
 use crate::live::{Spellings, compare, ignored};
 use crate::plan::chain_scope;
 use crate::run::with_lock;
-use crate::{Follower, Observer, Project, Target};
+use crate::{Follower, Observer, Project, Target, data};
 
 /// How many of the newest migrations have every state of every object read back. Reading the
 /// catalog after each of a long chain would take time that grows with its square.
@@ -168,17 +169,18 @@ impl Replay<'_, '_> {
     }
 
     fn send(&mut self, action: &Action, effect: &Effect) -> Result<()> {
-        if let Some(step) = action.data_step() {
-            return Err(Error::new(format!("a replay cannot run this step: {}", step.summary)));
-        }
         self.jobs = self.jobs.wrapping_add(1);
         let key = format!("replay/{}", self.jobs);
         let watch = Watch { interrupt: self.observer.interrupt(), report: &|_| {} };
-        self.target.server.run(
-            &Job { key: &key, statements: action.statements(), effect },
-            &[],
-            &watch,
-        )
+        let server = &mut *self.target.server;
+        match action {
+            Action::Sql(statements) => {
+                server.run(&Job { key: &key, statements, effect }, &[], &watch)
+            }
+            // There are no rows to fill.
+            Action::Data(step) if step.kind == DataStepKind::Backfill => Ok(()),
+            Action::Data(step) => data::rehearse(server, &key, step, &watch),
+        }
     }
 
     /// The chain without its checkpoints, up to its first failure.

@@ -15,6 +15,7 @@ pub enum PlanKind {
     Apply,
     Revert,
     Baseline,
+    Cleanup,
 }
 
 impl fmt::Display for PlanKind {

@@ -91,8 +91,13 @@ impl Console {
 
     fn show_progress(&self, progress: &Progress) {
         let text = view::run::progress(progress);
-        let Progress::Working { elapsed, waits_for, .. } = progress else {
-            return self.say(|page| page.indented(4, text));
+        let (elapsed, waits_for) = match progress {
+            Progress::Working { elapsed, waits_for, .. } => (elapsed, waits_for.as_slice()),
+            Progress::Moving { elapsed, .. } => (elapsed, [].as_slice()),
+            Progress::Note(_) => {
+                self.logged.set(None);
+                return self.say(|page| page.indented(4, text));
+            }
         };
         let is_news = self.logged.get().is_none_or(|(at, waited_for)| {
             waited_for != waits_for.len() || elapsed.saturating_sub(at) >= LOG_EVERY

@@ -6,6 +6,7 @@ mod history;
 mod link;
 mod lock;
 mod marks;
+mod mover;
 mod mutations;
 mod query;
 mod send;
@@ -18,6 +19,7 @@ mod trace;
 use std::collections::{BTreeMap, HashSet};
 
 use yodel_core::config::Environment;
+use yodel_core::data::Mover;
 use yodel_core::history::{Row, Spelling};
 use yodel_core::{
     Catalog, Dialect, Difference, Error, Fate, Job, LockAttempt, ObjectId, Recording, Result, Role,
@@ -239,6 +241,10 @@ impl Server for ClickhouseServer {
         let note = note.map(|note| serde_json::from_str::<Note>(&note)).transpose();
         let note = note.map_err(|cause| Error::new(format!("the history is damaged: {cause}")))?;
         Step::new(&self.link, job, self.trace(job)?, note.map(|note| note.before), watch)?.fate()
+    }
+
+    fn mover(&mut self) -> &mut dyn Mover {
+        self
     }
 
     fn reset_session(&mut self) -> Result<()> {

@@ -26,6 +26,8 @@ struct File {
     #[serde(default)]
     policy: PolicySection,
     #[serde(default)]
+    commands: BTreeMap<String, Vec<String>>,
+    #[serde(default)]
     lint: super::LintSettings,
     #[serde(default)]
     check: super::CheckSettings,
@@ -127,6 +129,7 @@ pub(super) fn parse(source: &Source) -> Result<Config> {
         ignore: file.ignore,
         waves,
         policy,
+        commands: file.commands,
         lint: file.lint,
         check: file.check,
         environments,

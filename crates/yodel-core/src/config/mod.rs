@@ -28,6 +28,8 @@ pub struct Config {
     /// Environments in the order in which CI applies them.
     pub waves: Vec<String>,
     pub policy: Policy,
+    /// The programs, with their arguments, that a backfill may name.
+    pub commands: BTreeMap<String, Vec<String>>,
     pub lint: LintSettings,
     pub check: CheckSettings,
     pub environments: BTreeMap<String, Environment>,

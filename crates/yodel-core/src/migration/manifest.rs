@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::DialectName;
-use crate::{DataStep, Delta, Error, Place, Result, Source};
+use crate::{DataStep, Delta, Error, Result, Source};
 
 /// The newest format that this release reads, and the one it writes.
 const FORMAT_VERSION: u64 = 1;
@@ -130,17 +130,7 @@ impl Manifest {
 
     /// The manifest, and the JSON as written, which the checksum covers.
     pub(super) fn parse(source: &Source) -> Result<(Self, serde_json::Value)> {
-        let invalid = |cause: serde_json::Error| {
-            let (line, column) = (cause.line().max(1), cause.column());
-            let message = cause.to_string();
-            Error::new(message.split(" at line ").next().unwrap_or_default()).at(Place {
-                path: source.path.clone(),
-                line,
-                column,
-                excerpt: String::new(),
-            })
-        };
-        let json: serde_json::Value = serde_json::from_str(&source.text).map_err(invalid)?;
+        let json: serde_json::Value = source.json()?;
         if let Some(version) = json["version"].as_u64().filter(|v| *v > FORMAT_VERSION) {
             return Err(Error::refused(format!(
                 "{} has format version {version}, and this yodel reads up to {FORMAT_VERSION}",
@@ -148,7 +138,7 @@ impl Manifest {
             ))
             .hint("upgrade yodel"));
         }
-        Ok((serde_json::from_str(&source.text).map_err(invalid)?, json))
+        Ok((source.json()?, json))
     }
 
     pub fn to_json(&self) -> String {

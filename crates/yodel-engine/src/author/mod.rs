@@ -1,5 +1,6 @@
 //! Writing migrations. All of it is offline, except for asking a history what has run.
 
+mod backfill;
 mod checkpoint;
 mod new;
 mod rebase;

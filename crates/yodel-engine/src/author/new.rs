@@ -2,18 +2,19 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use yodel_core::config::Workflow;
+use yodel_core::config::{Workflow, parse_duration};
 use yodel_core::migration::{
     self, Chain, Check, DIRECTORY, Manifest, Migration, Origin, Script, ScriptWriter,
     rewrite_migrations, write_migration,
 };
-use yodel_core::{Error, Notice, Result};
+use yodel_core::{Action, DataStepKind, Error, Notice, Result};
 use yodel_gate::Repository;
 
-use super::{Written, prove, refuse_if_ran, refuse_stale_records, write_steps};
+use super::{Written, backfill, prove, refuse_if_ran, refuse_stale_records, write_steps};
 use crate::Project;
 use crate::follower::end_migration;
 use crate::live::disowned;
+use crate::plan::PlannedStep;
 
 pub struct NewOptions {
     pub name: String,
@@ -22,6 +23,9 @@ pub struct NewOptions {
     pub replace: bool,
     pub environments: Vec<String>,
     pub checks: Vec<Check>,
+    /// The path of a backfill's form.
+    pub backfill: Option<String>,
+    pub retain: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -31,6 +35,8 @@ pub struct NewReport {
     /// The migration whose recorded schema was the starting point.
     pub parent: Option<String>,
     pub replaced: Option<String>,
+    /// The backfill's form, if it was missing and one was written to fill in.
+    pub form: Option<String>,
     pub hints: Vec<String>,
     pub notices: Vec<Notice>,
     pub warnings: Vec<String>,
@@ -42,7 +48,13 @@ pub fn new(project: &Project, options: NewOptions) -> Result<NewReport> {
             .hint("`yodel plan <env>` shows the change, and `yodel apply <env>` makes it"));
     }
     let id = migration::id_for(&options.name, Timestamp::now())?;
+    options.retain.as_deref().map(parse_duration).transpose()?;
     let mut chain = project.chain()?;
+    if let Some(path) = &options.backfill
+        && backfill::start_form(project, path)?
+    {
+        return Ok(NewReport { form: options.backfill, ..NewReport::default() });
+    }
     let replaced =
         options.replace.then(|| take_replaced(project, &mut chain, &options)).transpose()?;
     refuse_stale_records(project, &chain)?;
@@ -70,8 +82,18 @@ pub fn new(project: &Project, options: NewOptions) -> Result<NewReport> {
             kept.retain(|id, _| !disowned.contains(id));
             schema = project.dialect.restore(&kept)?;
         }
-        let diff = schema.diff(&*declared.schema)?;
+        let mut diff = schema.diff(&*declared.schema)?;
+        if let Some(retain) = &options.retain
+            && !set_retention(&mut diff.actions, retain)
+        {
+            report.warnings.push("no step keeps anything, so --retain changes nothing".to_owned());
+        }
         steps = prove(&mut *schema, diff.actions, &*declared.schema)?;
+        if let Some(path) = &options.backfill {
+            let mut fill = PlannedStep::all([backfill::step(project, path, &mut *schema)?]);
+            fill[0].index = steps.len();
+            steps.extend(fill);
+        }
         (report.hints, report.notices) = (diff.hints, declared.notices);
         if steps.is_empty() {
             let kept =
@@ -102,6 +124,19 @@ pub fn new(project: &Project, options: NewOptions) -> Result<NewReport> {
     Ok(report)
 }
 
+/// Returns whether there is a step that keeps something.
+fn set_retention(actions: &mut [Action], retain: &str) -> bool {
+    let mut found = false;
+    for action in actions {
+        if let Action::Data(step) = action
+            && matches!(step.kind, DataStepKind::Column | DataStepKind::Rebuild)
+        {
+            (step.retain, found) = (Some(retain.to_owned()), true);
+        }
+    }
+    found
+}
+
 fn take_replaced(project: &Project, chain: &mut Chain, options: &NewOptions) -> Result<Migration> {
     let add_instead = format!("add a migration instead, with `yodel new {}`", options.name);
     let newest = chain
@@ -122,6 +157,11 @@ fn take_replaced(project: &Project, chain: &mut Chain, options: &NewOptions) -> 
         return Err(Error::refused(format!("{id} holds work that yodel cannot write again")).hint(
             format!("edit it and run `yodel lint --update-checksum {id}`, or delete its folder"),
         ));
+    }
+    let mut data_steps = newest.manifest.data_steps.iter();
+    if options.backfill.is_none() && data_steps.any(|step| step.kind == DataStepKind::Backfill) {
+        return Err(Error::refused(format!("{id} ends with a backfill, which would be lost"))
+            .hint(format!("run `yodel new {name} --replace --backfill`, or delete its folder")));
     }
     refuse_if_ran(project, &options.environments, &[id], &add_instead)?;
     Ok(newest)

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use yodel_core::history::Spelling;
 use yodel_core::migration::Chain;
 use yodel_core::{Catalog, Definitions, ObjectId, Result, hash};
+use yodel_gate::PlanKind;
 
 use super::{Comparison, Spellings, compare, ignored, standing_schema};
 use crate::plan::Plan;
@@ -31,6 +32,9 @@ pub(crate) fn with_spellings(
     observer: &dyn Observer,
     run: impl FnOnce(&mut Target) -> Result<()>,
 ) -> Result<()> {
+    if plan.kind == PlanKind::Cleanup {
+        return run(target);
+    }
     let witness = Witness::before(target, plan, live);
     let result = run(target);
     if !result.as_ref().is_err_and(|error| error.in_doubt) {

@@ -1,6 +1,7 @@
 //! Plans: what a run would do to an environment. Making one takes no lock and writes nothing.
 
 mod baseline;
+mod cleanup;
 mod declarative;
 mod migrations;
 mod revert;
@@ -10,17 +11,20 @@ mod work;
 use serde::Serialize;
 use yodel_core::config::Gate;
 use yodel_core::config::Workflow;
+use yodel_core::data::Leftover;
 use yodel_core::{Catalog, Error, Exit, Result, Scope, ServerInfo, hash};
 use yodel_gate::{PendingWork, PlanKind, Rules, Subject};
 
 pub use baseline::baseline_plan;
+pub use cleanup::{CleanupOptions, cleanup_plan, leftovers};
 pub use declarative::{Goal, declarative_plan};
 pub use migrations::{Skipped, apply_plan};
 pub(crate) use migrations::{chain_scope, disagreements, edited_after_apply, starting_checkpoint};
 pub use revert::{RevertOptions, revert_plan};
 pub use review::{Approval, Review, review};
-pub use work::{PlannedStep, Work};
+pub use work::{Cleaning, PlannedStep, Work};
 
+use crate::data::Commands;
 use crate::history::{Event, History};
 use crate::{Project, Target};
 
@@ -35,6 +39,10 @@ pub struct Plan {
     /// What a checkpoint makes unnecessary here.
     pub skipped: Vec<Skipped>,
     pub pending: Vec<Work>,
+    /// What data steps keep, and this plan leaves.
+    pub kept: Vec<Leftover>,
+    #[serde(skip)]
+    pub commands: Commands,
     /// Why it cannot run as it is.
     pub obstacles: Vec<Error>,
     #[serde(skip)]
@@ -77,6 +85,12 @@ impl Plan {
             applied: applied(&target.history),
             skipped: Vec::new(),
             pending: Vec::new(),
+            kept: Vec::new(),
+            commands: Commands {
+                folder: target.project.root.clone(),
+                environment: target.environment.name.clone(),
+                by_name: target.project.config.commands.clone(),
+            },
             obstacles: Vec::new(),
             scope,
             made_from: None,
@@ -87,9 +101,9 @@ impl Plan {
         }
     }
 
-    /// A revert always asks, and so does a migration that was reverted.
+    /// A revert and a cleanup always ask, and so does a migration that was reverted.
     pub fn needs_approval(&self) -> bool {
-        let always_asks = self.kind == PlanKind::Revert
+        let always_asks = matches!(self.kind, PlanKind::Revert | PlanKind::Cleanup)
             || self.pending.iter().any(|work| work.reverted.is_some());
         !self.pending.is_empty() && (always_asks || self.gate != Gate::Never)
     }

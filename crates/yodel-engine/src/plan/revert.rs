@@ -1,7 +1,9 @@
 //! The plan of a revert: the steps that take a migration's schema back to its parent's.
 
 use yodel_core::migration::{Chain, Migration, Origin, Script};
-use yodel_core::{Action, Class, Effect, Error, Exit, Result, Schema, Source, Step, hash};
+use yodel_core::{
+    Action, Class, DataStepKind, Effect, Error, Exit, Result, Schema, Source, Step, hash,
+};
 use yodel_gate::PlanKind;
 
 use super::migrations::{chain_scope, disagreements, starting_checkpoint};
@@ -96,8 +98,9 @@ fn reverse(
     }
     // Generated SQL changes rows only to fill what the same migration adds.
     let by_hand = migration.manifest.source == Origin::Sql;
-    let changes_rows =
-        by_hand && (opaque || effects.iter().any(|effect| effect.classes.contains(&Class::Data)));
+    let mut data_steps = ran.iter().filter_map(|step| step.action.data_step());
+    let changes_rows = data_steps.any(|step| step.kind == DataStepKind::Backfill)
+        || by_hand && (opaque || effects.iter().any(|e| e.classes.contains(&Class::Data)));
     let mut reversal = Reversal { schema, steps: Vec::new() };
     match &options.step {
         Some(file) => {
@@ -134,6 +137,10 @@ fn steps_that_ran(target: &Target, migration: &Migration, record: &Record) -> Re
     }
     let (name, id) = (&target.environment.name, migration.id());
     for (index, ran) in record.steps.iter().filter(|(_, ran)| ran.state.has_footprint()) {
+        if ran.is_data && ran.state != StepState::Succeeded {
+            return Err(Error::refused(format!("step {index} of {id} stopped part way in {name}"))
+                .hint(format!("give it up first, with `yodel cleanup {name} --abandon {id}`")));
+        }
         let unchanged = steps.get(*index).is_some_and(|step| step.action.sha() == ran.sha);
         if ran.state == StepState::Started || !unchanged {
             let repair =

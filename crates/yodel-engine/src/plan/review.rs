@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use yodel_core::{Result, Size};
-use yodel_gate::{Entry, Ledger, Standing, Subject};
+use yodel_gate::{Entry, Ledger, PlanKind, Standing, Subject};
 
 use super::Plan;
-use crate::Target;
 use crate::run::checks;
+use crate::{Target, data};
 
 #[derive(Debug, Serialize)]
 pub struct Review {
@@ -73,7 +73,13 @@ fn stale_warning(cause: &yodel_core::Error) -> String {
 
 impl Review {
     /// With the digest, but no word from the ledger.
-    pub fn unjudged(target: &mut Target, plan: Plan) -> Result<Self> {
+    pub fn unjudged(target: &mut Target, mut plan: Plan) -> Result<Self> {
+        let survey = data::inspect(target, &plan)?;
+        plan.obstacles.extend(survey.obstacles);
+        data::note_progress(target, &mut plan)?;
+        if plan.kind == PlanKind::Apply {
+            plan.kept = super::leftovers(target)?;
+        }
         let subject =
             (!plan.pending.is_empty()).then(|| plan.current_subject(target)).transpose()?;
         let left = plan.steps().filter(|step| !step.is_done());
@@ -85,7 +91,7 @@ impl Review {
         };
         Ok(Self {
             sizes,
-            forecasts: checks::forecasts(&mut *target.server, &plan),
+            forecasts: [checks::forecasts(&mut *target.server, &plan), survey.notes].concat(),
             digest: subject.as_ref().map(Subject::digest),
             approval: None,
             warnings: Vec::new(),

@@ -1,10 +1,12 @@
 //! One migration's part of a plan, or one revert's: its steps, and how far they have come.
 
 use serde::Serialize;
+use yodel_core::data::Leftover;
 use yodel_core::history::Kind;
 use yodel_core::migration::{Check, Migration};
-use yodel_core::{Action, DataStepKind, Effect, Error, Exit, Place, Silence, Source};
+use yodel_core::{Action, Effect, Error, Exit, Place, Silence, Source};
 
+use crate::data::StepProgress;
 use crate::history::{Event, Record, StepState};
 
 #[derive(Debug, Default, Serialize)]
@@ -14,6 +16,9 @@ pub struct Work {
     pub checksum: String,
     /// The steps undo the migration.
     pub reverts: bool,
+    /// Set in the plan of a cleanup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cleaning: Option<Cleaning>,
     /// The chain puts it before a migration that is applied.
     pub out_of_order: bool,
     /// It was applied here once, and then reverted.
@@ -32,6 +37,13 @@ pub struct Work {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cleaning {
+    Abandon { step: usize },
+    Remove(Leftover),
+}
+
+#[derive(Debug, Serialize)]
 pub struct PlannedStep {
     pub index: usize,
     pub state: StepState,
@@ -40,6 +52,9 @@ pub struct PlannedStep {
     #[serde(skip)]
     pub sha: String,
     pub destructive: bool,
+    /// Of a data step that has begun.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<StepProgress>,
     #[serde(flatten)]
     pub effect: Effect,
 }
@@ -58,6 +73,7 @@ impl PlannedStep {
             sha: action.sha(),
             action,
             destructive: effect.is_destructive(),
+            progress: None,
             effect,
         });
         planned.collect()
@@ -126,11 +142,27 @@ impl Work {
                 Some(step) if step.sha == ran.sha || !ran.state.has_footprint() => {
                     step.state = ran.state
                 }
+                // Its receipts decide which edits it can take.
+                Some(step)
+                    if ran.is_data
+                        && ran.state != StepState::Succeeded
+                        && step.action.data_step().is_some() =>
+                {
+                    step.state = ran.state
+                }
                 _ if ran.state.has_footprint() => changed = changed.or(Some(index)),
                 _ => {}
             }
         }
         let (id, index) = (&self.id, changed?);
+        if record.steps.get(&index).is_some_and(|ran| ran.state == StepState::Stopped) {
+            let message = format!("step {index} of {id} began in {environment}, and is gone");
+            return Some(
+                Error::refused(message).hint("put the step back as it was").hint(format!(
+                    "to give it up, run `yodel cleanup {environment} --abandon {id}`"
+                )),
+            );
+        }
         let repair = |outcome| {
             format!("`yodel repair {environment} {id} --step {index} {outcome} --reason \"<why>\"`")
         };
@@ -153,11 +185,7 @@ impl Work {
         let (index, step) = left.find_map(|step| {
             Some((step.index, step.action.data_step().filter(|data| !data.kind.is_runnable())?))
         })?;
-        let what = match step.kind {
-            DataStepKind::Manual => "a manual step",
-            DataStepKind::Rebuild => "a rebuild, which this release does not run",
-        };
-        let message = format!("step {index} of {} is {what}: {}", self.id, step.summary);
+        let message = format!("step {index} of {} is a manual step: {}", self.id, step.summary);
         let hint = "delete the migration, and make the change in steps that yodel can write, or by hand with `yodel new <name> --sql`";
         Some(Error::with_exit(Exit::Manual, message).hint(hint))
     }

@@ -184,7 +184,7 @@ fn own_checks<'w>(server: &mut dyn Server, plan: &Plan, work: &'w Work) -> Resul
 
 /// How a query's first row misses what is expected of it. Rows may be private, so only a
 /// number is ever shown.
-fn unmet(expect: &Expect, row: Option<Vec<Option<String>>>) -> Option<String> {
+pub(crate) fn unmet(expect: &Expect, row: Option<Vec<Option<String>>>) -> Option<String> {
     let Some(row) = row else {
         return (*expect != Expect::Empty).then(|| "returned no row".to_owned());
     };

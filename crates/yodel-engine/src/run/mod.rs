@@ -1,6 +1,7 @@
 //! The one path that changes a database: plan, checks, gate, lock, plan again, run.
 
 pub(crate) mod checks;
+mod cleanup;
 mod journal;
 mod lock;
 mod steps;
@@ -145,6 +146,8 @@ fn judge(target: &mut Target, plan: Plan, observer: &dyn Observer) -> Result<Jud
         return Ok(Judged::UpToDate);
     }
     checks::before_gate(&mut *target.server, &plan)?;
+    let survey = crate::data::inspect(target, &plan)?;
+    survey.obstacles.into_iter().next().map_or(Ok(()), Err)?;
     if !plan.needs_approval() {
         return Ok(Judged::Passed(Box::new(Passed { plan, approved: None })));
     }

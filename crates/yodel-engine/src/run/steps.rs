@@ -2,14 +2,16 @@
 
 use std::time::Instant;
 
+use yodel_core::data::DataJob;
 use yodel_core::history::{Row, Status};
-use yodel_core::{Error, Fate, Job, Recording, Result, Sending, Watch};
+use yodel_core::{DataStep, Error, Fate, Job, Recording, Result, Sending, Watch};
+use yodel_gate::PlanKind;
 
 use super::checks::{self, Deferred};
-use super::{Ending, Event, Journal, Observer};
-use crate::Target;
-use crate::history::{BatchedStep, StepState};
+use super::{Ending, Event, Journal, Observer, cleanup};
+use crate::history::{BatchedStep, StepState, job_key};
 use crate::plan::{Plan, PlannedStep, Work};
+use crate::{Target, data};
 
 /// The most steps that are sent before their rows are written.
 const BATCH_STEPS: usize = 100;
@@ -22,7 +24,10 @@ pub(super) fn run_plan(
 ) -> Result<()> {
     let journal = Journal::new(target, digest);
     let mut runner = Runner { target, plan, journal, observer };
-    let result = (0..plan.pending.len()).try_for_each(|position| runner.work(position));
+    let result = match plan.kind {
+        PlanKind::Cleanup => cleanup::run_plan(runner.target, plan, &mut runner.journal, observer),
+        _ => (0..plan.pending.len()).try_for_each(|position| runner.work(position)),
+    };
     match (result, runner.journal.flush(runner.target)) {
         (Err(error), Err(cause)) => {
             observer.see(Event::Warning(&format!(
@@ -101,6 +106,10 @@ impl Runner<'_, '_> {
             return Ok(Ending::RanEarlier);
         }
         observer.see(Event::StepStarted(step));
+        if let Some(data) = step.action.data_step() {
+            deferred.run(&mut *self.target.server, self.plan, work, step)?;
+            return self.data_step(work, step, data, &watch);
+        }
         if step.state == StepState::Started
             && !is_setting
             && self.had_run(work, step, &job, &watch)?
@@ -118,6 +127,38 @@ impl Runner<'_, '_> {
             self.failure(work, step, error)
         })?;
         Ok(Ending::Ran(start.elapsed()))
+    }
+
+    /// Its receipts say how far it came, so it is never in doubt.
+    fn data_step(
+        &mut self,
+        work: &Work,
+        step: &PlannedStep,
+        data: &DataStep,
+        watch: &Watch,
+    ) -> Result<Ending> {
+        data::refuse_obstacles(self.target, self.plan, work, step)?;
+        self.journal.push(self.journal.step_row(work, step, Status::Started));
+        self.journal.flush(self.target)?;
+        let (key, start) = (job_key(&self.target.history, &work.id, step.index), Instant::now());
+        let job = DataJob { key: &key, migration: &work.id, index: step.index, step: data };
+        match data::run(&mut *self.target.server, &job, &self.plan.commands, watch) {
+            Ok(note) => {
+                let succeeded = self.journal.step_row(work, step, Status::Succeeded);
+                self.journal.push(Row { note, ..succeeded });
+                self.journal.flush(self.target)?;
+                Ok(Ending::Ran(start.elapsed()))
+            }
+            Err(error) => {
+                let failed = self.journal.step_row(work, step, Status::Failed);
+                self.journal.push(Row { error: error.message.clone(), ..failed });
+                let abandon =
+                    format!("yodel cleanup {} --abandon {}", self.plan.environment, work.id);
+                Err(self
+                    .failure(work, step, Error { in_doubt: false, ..error })
+                    .hint(format!("to give the step up, run `{abandon}`")))
+            }
+        }
     }
 
     fn send(
@@ -194,7 +235,7 @@ impl Runner<'_, '_> {
                 statements: step.action.statements(),
                 effect: &step.effect,
             };
-            let is_fresh = !step.state.has_footprint();
+            let is_fresh = !step.state.has_footprint() && step.action.data_step().is_none();
             *ahead == 0 || (is_fresh && self.target.server.recording(&job) == Recording::Batched)
         });
         let described = batched.take(BATCH_STEPS).map(|(_, (work, step))| BatchedStep {

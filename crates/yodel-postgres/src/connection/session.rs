@@ -43,6 +43,7 @@ pub struct Session {
     // Dropped before `wire`, which then says goodbye to the server.
     client: Client,
     wire: Wire,
+    rows_written: u64,
     /// How long a read waits for a table that someone else has locked.
     pub lock_timeout: Duration,
 }
@@ -144,7 +145,7 @@ impl Session {
         let (client, connection) = runtime.block_on(target.connect())?;
         let inbox = Inbox { connection: Some(connection), farewell: None, notices: Vec::new() };
         let wire = Wire { inbox, runtime, target: target.clone() };
-        Ok(Self { client, wire, lock_timeout: Duration::from_secs(5) })
+        Ok(Self { client, wire, rows_written: 0, lock_timeout: Duration::from_secs(5) })
     }
 
     fn if_it_is(mut self, wanted: Wanted) -> Result<Self> {
@@ -222,7 +223,26 @@ impl Session {
         sql: &str,
         ask: &mut dyn FnMut() -> Patience,
     ) -> Result<(), Failure> {
-        self.wire.wait(&self.client, self.client.batch_execute(sql), ask)
+        let answer = async {
+            let mut messages = pin!(self.client.simple_query_raw(sql).await?);
+            let (mut written, mut is_query) = (0, false);
+            while let Some(message) = messages.try_next().await? {
+                match message {
+                    SimpleQueryMessage::CommandComplete(rows) if !is_query => written += rows,
+                    message => {
+                        is_query = !matches!(message, SimpleQueryMessage::CommandComplete(_))
+                    }
+                }
+            }
+            Ok(written)
+        };
+        self.rows_written = self.wire.wait(&self.client, answer, ask)?;
+        Ok(())
+    }
+
+    /// What the statements of the last message that was executed counted, queries aside.
+    pub(crate) fn rows_written(&self) -> u64 {
+        self.rows_written
     }
 
     /// Uses the extended protocol, in which the server refuses a second statement.

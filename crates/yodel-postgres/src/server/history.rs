@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use yodel_core::data::Receipt;
 use yodel_core::history::{Row, Spelling};
 use yodel_core::{Error, ObjectId, Result};
 
@@ -20,7 +21,7 @@ const COLUMNS: &str = "seq, format_version, statement_index, environment, run_id
     migration_id, parent, checksum, statement_sha, status, error, applied_by, plan_digest, \
     silences, note";
 
-const TABLES: [(&str, &str); 2] = [
+const TABLES: [(&str, &str); 3] = [
     (
         "history",
         "seq bigint PRIMARY KEY, format_version integer NOT NULL, environment text NOT NULL, \
@@ -35,6 +36,12 @@ const TABLES: [(&str, &str); 2] = [
         "id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, seq bigint NOT NULL, \
          object text COLLATE \"C\" NOT NULL, recorded_sha text NOT NULL, release text NOT NULL, \
          definition text NOT NULL",
+    ),
+    (
+        "receipts",
+        "job text COLLATE \"C\", number bigint, name text COLLATE \"C\" NOT NULL, \
+         body text NOT NULL, recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(), \
+         PRIMARY KEY (job, number)",
     ),
 ];
 
@@ -86,6 +93,16 @@ impl History {
             Ok((object, Spelling { recorded_sha, release, definition }))
         };
         self.read(session, "spellings", &query)?.iter().map(spelling).collect()
+    }
+
+    pub fn receipts(&mut self, session: &mut Session, job: &str) -> Result<Vec<String>> {
+        let query = format!(
+            "SELECT DISTINCT ON (name) body FROM {} WHERE job = {} ORDER BY name, number DESC",
+            qualified(&self.schema, "receipts"),
+            quote_literal(job)
+        );
+        let rows = self.read(session, "receipts", &query)?;
+        Ok(rows.iter().map(|row| row.text(0).to_owned()).collect())
     }
 
     fn read(&mut self, session: &mut Session, table: &str, query: &str) -> Result<Vec<Record>> {
@@ -166,11 +183,25 @@ impl History {
     /// That commit does not wait for the disk. A crash loses the step and its rows together, and
     /// [`Self::record`] ends the run with one wait for all of them.
     pub fn with_step(&mut self, rows: &[Row]) -> String {
+        self.before_commit(&self.insert(rows))
+    }
+
+    /// The same for a batch's receipt.
+    pub fn with_batch(&mut self, job: &str, receipt: &Receipt) -> String {
+        let texts = [job, &receipt.name(), &receipt.body()].map(quote_literal).join(", ");
+        self.before_commit(&format!(
+            "INSERT INTO {} (number, job, name, body) VALUES (CASE WHEN {} THEN {} END, {texts})",
+            qualified(&self.schema, "receipts"),
+            self.lock_attempt,
+            receipt.number
+        ))
+    }
+
+    fn before_commit(&mut self, insert: &str) -> String {
         self.is_unflushed = true;
         // Deferred triggers belong to the step, with its role and its timeout.
         format!(
-            "SET CONSTRAINTS ALL IMMEDIATE; {AS_LOGIN}; SET LOCAL synchronous_commit = off; {};",
-            self.insert(rows)
+            "SET CONSTRAINTS ALL IMMEDIATE; {AS_LOGIN}; SET LOCAL synchronous_commit = off; {insert};"
         )
     }
 

@@ -5,6 +5,7 @@ mod history;
 mod index;
 mod lock;
 mod monitor;
+mod mover;
 mod pooler;
 mod reads;
 mod settings;
@@ -13,6 +14,7 @@ mod step;
 use std::collections::{BTreeMap, HashSet};
 
 use yodel_core::config::{Environment, Timeouts};
+use yodel_core::data::Mover;
 use yodel_core::history::{Row, Spelling};
 use yodel_core::{
     Catalog, Difference, Error, Fate, Job, LockAttempt, ObjectId, Recording, Result, Role, Schema,
@@ -118,7 +120,8 @@ impl Server for Live {
     }
 
     fn first_row(&mut self, sql: &str) -> Result<Option<Vec<Option<String>>>> {
-        reads::first_row(&mut self.session, sql, &self.settings.for_query(), &self.timeouts)
+        let rows = reads::rows(&mut self.session, sql, "1", &self.settings, &self.timeouts)?;
+        Ok(rows.first().map(|row| row.values().map(|value| value.map(str::to_owned)).collect()))
     }
 
     fn try_lock(&mut self, holder: &str) -> Result<LockAttempt> {
@@ -162,6 +165,10 @@ impl Server for Live {
         // There is nothing to wait for: the session that sent it held the lock until it ended.
         self.settings.refresh(&mut self.session)?;
         Ok(alone::Statement::of(job).fate(&mut self.session)?)
+    }
+
+    fn mover(&mut self) -> &mut dyn Mover {
+        self
     }
 
     fn reset_session(&mut self) -> Result<()> {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use yodel_core::config::Timeouts;
-use yodel_core::{Error, Result, Size};
+use yodel_core::{Result, Size};
 
-use super::settings::milliseconds;
+use super::settings::{Settings, milliseconds};
 use super::{Failure, Record, Session};
 use crate::connection::AS_LOGIN;
 use crate::sql::quote_literal;
@@ -21,13 +21,15 @@ pub fn sizes(session: &mut Session, tables: &[String]) -> Result<BTreeMap<String
     Ok(results.iter().flatten().map(|row| (row.text(0).to_owned(), size(row))).collect())
 }
 
-/// `settings` are statements for the query's transaction.
-pub fn first_row(
+/// The first `count` rows of a user's query, or `ALL`.
+pub fn rows(
     session: &mut Session,
     sql: &str,
-    settings: &str,
+    count: &str,
+    settings: &Settings,
     timeouts: &Timeouts,
-) -> Result<Option<Vec<Option<String>>>> {
+) -> Result<Vec<Record>> {
+    let settings = settings.for_query();
     // With `row_security` off, rows that a policy hides give an error, not a check that passes.
     let begin = format!(
         "BEGIN READ ONLY; {AS_LOGIN}; SET LOCAL row_security = off; \
@@ -40,10 +42,9 @@ pub fn first_row(
         session.execute(&begin)?;
         // A cursor takes only a query, and this message only one statement, so none can COMMIT.
         session.execute_one(&format!("DECLARE yodel NO SCROLL CURSOR FOR {sql}"))?;
-        session.query("FETCH 1 FROM yodel")
+        session.query(&format!("FETCH {count} FROM yodel"))
     };
     let rows = fetch();
     session.roll_back();
-    let texts = |row: &Record| row.values().map(|value| value.map(str::to_owned)).collect();
-    rows.map(|rows| rows.first().map(texts)).map_err(Error::from)
+    Ok(rows?)
 }

@@ -2,8 +2,7 @@
 //!
 //! Each message is awaited before the next is sent: a pipeline would run on past a failure.
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use yodel_core::history::Row;
 use yodel_core::{Error, Job, Progress, Recording, Result, Server, Watch};
@@ -20,28 +19,11 @@ impl Live {
         self.refuse_other_reading(job)?;
         let alone = (self.recording(job) == Recording::Around).then(|| Statement::of(job));
         let is_repeatable = alone.as_ref().is_none_or(Statement::is_repeatable);
-        let (mut retries, mut pause) = (0, FIRST_PAUSE);
-        let failure = loop {
-            let outcome = match &alone {
-                Some(statement) => self.send_alone(job, statement, watch),
-                None => self.send_in_transaction(job, rows, watch),
-            };
-            let Err(failure) = outcome else { return self.follow(job) };
-            let may_retry = is_repeatable && retries < self.timeouts.lock_retries;
-            if !may_retry || !failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
-                break failure;
-            }
-            retries += 1;
-            (watch.report)(Progress::Note(format!(
-                "{}; retry {retries} of {} in {pause:?}",
-                self.lock_timeout_in_words(),
-                self.timeouts.lock_retries
-            )));
-            if !rest(pause, watch) {
-                return Err(Error::new("interrupted"));
-            }
-            pause = LONGEST_PAUSE.min(pause * 2);
-        };
+        let outcome = self.retrying(is_repeatable, watch, |live| match &alone {
+            Some(statement) => live.send_alone(job, statement, watch),
+            None => live.send_in_transaction(job, rows, watch),
+        });
+        let Err(failure) = outcome else { return self.follow(job) };
         let needs_own_commit =
             [SqlState::ACTIVE_SQL_TRANSACTION, SqlState::INVALID_TRANSACTION_TERMINATION];
         if job.statements.len() == 1 && needs_own_commit.iter().any(|code| failure.is(code)) {
@@ -49,7 +31,37 @@ impl Live {
         }
         // A procedure that commits keeps what it did before it failed.
         let in_doubt = failure.is_disconnection() || (alone.is_some() && job.effect.opaque);
-        Err(Error { in_doubt, ..self.explain(job, failure, watch) })
+        Err(Error { in_doubt, ..self.explain(job.effect.scans, failure, watch) })
+    }
+
+    /// Tries again, after a pause that doubles, what lost a wait for a lock.
+    pub(super) fn retrying(
+        &mut self,
+        is_repeatable: bool,
+        watch: &Watch,
+        mut attempt: impl FnMut(&mut Self) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let (mut retries, mut pause) = (0, FIRST_PAUSE);
+        loop {
+            let Err(failure) = attempt(self) else { return Ok(()) };
+            let cause = match &failure {
+                _ if !is_repeatable || retries == self.timeouts.lock_retries => {
+                    return Err(failure);
+                }
+                lost if lost.is(&SqlState::LOCK_NOT_AVAILABLE) => self.lock_timeout_in_words(),
+                lost if lost.is(&SqlState::T_R_DEADLOCK_DETECTED) => "a deadlock".to_owned(),
+                _ => return Err(failure),
+            };
+            retries += 1;
+            let most = self.timeouts.lock_retries;
+            (watch.report)(Progress::Note(format!(
+                "{cause}; retry {retries} of {most} in {pause:?}"
+            )));
+            if watch.rest(pause).is_err() {
+                return Err(failure);
+            }
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
     }
 
     fn send_in_transaction(
@@ -58,7 +70,8 @@ impl Live {
         rows: &[Row],
         watch: &Watch,
     ) -> Result<(), Failure> {
-        let timeouts = self.settings.timeouts("LOCAL", self.timeouts.lock, self.limit(job).1);
+        let timeouts =
+            self.settings.timeouts("LOCAL", self.timeouts.lock, self.limit(job.effect.scans).1);
         let mut message = format!("{}BEGIN;{timeouts}\n", self.settings.due());
         for statement in job.statements {
             message.extend([statement, "\n;"]);
@@ -81,7 +94,7 @@ impl Live {
         // A timeout would also end a wait that holds nobody up, and leave an INVALID index.
         let (lock, limit) = match statement.blocks_nobody() {
             true => (Duration::ZERO, self.timeouts.scan),
-            false => (self.timeouts.lock, self.limit(job).1),
+            false => (self.timeouts.lock, self.limit(job.effect.scans).1),
         };
         self.session.execute(&self.settings.timeouts("SESSION", lock, limit))?;
         let outcome = self.drop_leftovers(statement, watch).and_then(|()| {
@@ -148,8 +161,8 @@ impl Live {
     }
 
     /// The setting that limits the step's time, and its value.
-    fn limit(&self, job: &Job) -> (&'static str, Duration) {
-        match job.effect.scans {
+    fn limit(&self, scans: bool) -> (&'static str, Duration) {
+        match scans {
             true => ("scan_timeout", self.timeouts.scan),
             false => ("statement_timeout", self.timeouts.statement),
         }
@@ -164,15 +177,17 @@ impl Live {
         }
     }
 
-    fn explain(&self, job: &Job, failure: Failure, watch: &Watch) -> Error {
+    pub(super) fn explain(&self, scans: bool, failure: Failure, watch: &Watch) -> Error {
         let is_cancelled = failure.is(&SqlState::QUERY_CANCELED);
         if is_cancelled && watch.interrupt.is_raised() {
             Error::new("interrupted; the statement was cancelled on the server")
+        } else if failure.is(&SqlState::LOCK_NOT_AVAILABLE) && watch.interrupt.is_raised() {
+            Error::new("interrupted")
         } else if failure.is(&SqlState::LOCK_NOT_AVAILABLE) {
             Error::new(self.lock_timeout_in_words())
                 .hint("wait for that transaction to end, or raise `lock_retries` in yodel.toml")
         } else if is_cancelled && !self.settings.is_chosen("statement_timeout") {
-            let (setting, limit) = self.limit(job);
+            let (setting, limit) = self.limit(scans);
             let hint =
                 format!("if it needs longer than {limit:?}, raise `{setting}` in yodel.toml");
             Failure { hint: (!limit.is_zero()).then_some(hint), ..failure }.into()
@@ -180,13 +195,4 @@ impl Live {
             self.history.explain(failure).into()
         }
     }
-}
-
-/// Returns false at Ctrl-C.
-fn rest(pause: Duration, watch: &Watch) -> bool {
-    let start = Instant::now();
-    while start.elapsed() < pause && !watch.interrupt.is_raised() {
-        sleep(Duration::from_millis(25));
-    }
-    !watch.interrupt.is_raised()
 }

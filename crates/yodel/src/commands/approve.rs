@@ -31,6 +31,11 @@ pub struct Approve {
     /// The revert's hand-written step
     #[arg(long, value_name = "FILE", requires = "revert")]
     step: Option<String>,
+    /// Approve the plan of `yodel cleanup`
+    #[arg(long, conflicts_with = "revert")]
+    cleanup: bool,
+    #[command(flatten)]
+    choice: super::cleanup::Choice,
 }
 
 /// Write to the approval ledger from a script
@@ -54,7 +59,9 @@ impl Approve {
         let project = context.project()?;
         let step = step_file(context, self.step.as_deref())?;
         let revert = self.revert.map(|id| plan::RevertOptions { id, step });
+        let cleanup = self.cleanup.then(|| self.choice.into());
         let planner = |target: &mut Target| match &revert {
+            _ if let Some(cleanup) = &cleanup => plan::cleanup_plan(target, cleanup),
             Some(revert) => plan::revert_plan(target, &project.chain()?, revert),
             None if self.baseline => plan::baseline_plan(target, &project.chain()?),
             None => plan::applying(&project, self.allow_out_of_order)?(target),

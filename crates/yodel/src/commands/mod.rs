@@ -4,6 +4,7 @@ mod apply;
 mod approve;
 mod check;
 mod checkpoint;
+mod cleanup;
 mod create;
 mod drift;
 mod emulator;
@@ -44,6 +45,7 @@ pub enum Command {
     Checkpoint(checkpoint::Checkpoint),
     Revert(revert::Revert),
     Repair(repair::Repair),
+    Cleanup(cleanup::Cleanup),
     #[command(subcommand)]
     Ledger(approve::Ledger),
 }
@@ -67,6 +69,7 @@ impl Command {
             Self::Checkpoint(command) => command.run(context),
             Self::Revert(command) => command.run(context),
             Self::Repair(command) => command.run(context),
+            Self::Cleanup(command) => command.run(context),
             Self::Ledger(command) => command.run(context),
         }
     }

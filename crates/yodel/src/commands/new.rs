@@ -11,6 +11,7 @@ use crate::{Context, view};
 Examples:
   yodel new add-email
   yodel new drop-legacy --check 'legacy-empty: SELECT 1 FROM legacy LIMIT 1'
+  yodel new fill-region --backfill
   yodel new seed-countries --sql")]
 pub struct New {
     /// Lower-case words joined by - or _
@@ -18,6 +19,12 @@ pub struct New {
     /// Write an empty migration, for SQL of your own
     #[arg(long, conflicts_with = "replace")]
     sql: bool,
+    /// End it with the backfill in this form, or write a form to fill in [default: backfills/<NAME>.json]
+    #[arg(long, value_name = "FILE", conflicts_with = "sql")]
+    backfill: Option<Option<String>>,
+    /// Keep a renamed or retyped column, or a rebuilt table, for this long, such as 7d
+    #[arg(long, value_name = "DURATION", conflicts_with = "sql")]
+    retain: Option<String>,
     /// Write the newest migration again, under a fresh id
     #[arg(long)]
     replace: bool,
@@ -45,6 +52,9 @@ impl New {
             .map(|(typed, number)| check(typed, number, expectations.next()));
         let options = NewOptions {
             checks: checks.collect::<Result<_>>()?,
+            backfill: (self.backfill)
+                .map(|path| path.unwrap_or_else(|| format!("backfills/{}.json", self.name))),
+            retain: self.retain,
             name: self.name,
             hand_written: self.sql,
             replace: self.replace,
@@ -72,6 +82,9 @@ fn check(typed: &str, number: usize, expect: Option<Expect>) -> Result<Check> {
 impl Report for NewReport {
     fn text(&self, page: &mut Page) {
         match (&self.migration, &self.parent) {
+            _ if let Some(form) = &self.form => page.line(format_args!(
+                "Wrote {form}, and no migration. Fill it in, then run the same command again."
+            )),
             (Some(written), _) if written.steps.is_empty() => {
                 page.styled(GOOD, 0, format_args!("Wrote {}/", written.path));
                 page.line(format_args!(

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use indicatif::{HumanBytes, HumanCount};
+use yodel_core::data::Leftover;
 use yodel_core::migration::ScriptWriter;
 use yodel_core::{Action, Blocks, ServerInfo, Size};
+use yodel_engine::data::StepProgress;
 use yodel_engine::history::StepState;
-use yodel_engine::plan::{Approval, PlannedStep, Review, Work};
+use yodel_engine::plan::{Approval, Cleaning, PlannedStep, Review, Work};
 use yodel_gate::{Entry, PlanKind, Standing};
 
 use super::{some_of, time};
@@ -27,6 +29,7 @@ pub fn review(page: &mut Page, review: &Review) {
         PlanKind::Apply => "Plan for",
         PlanKind::Revert => "Revert in",
         PlanKind::Baseline => "Baseline for",
+        PlanKind::Cleanup => "Cleanup in",
     };
     page.styled(
         STRONG,
@@ -49,6 +52,7 @@ pub fn review(page: &mut Page, review: &Review) {
     }
     page.gap();
     plan.hints.iter().for_each(|hint| page.styled(CAUTION, 0, format_args!("hint: {hint}")));
+    kept(page, &plan.kept);
     review.forecasts.iter().for_each(|forecast| page.styled(CAUTION, 0, forecast));
     let destructive = plan.steps().filter(|step| step.destructive && !step.is_done()).count();
     if destructive > 0 {
@@ -61,6 +65,27 @@ pub fn review(page: &mut Page, review: &Review) {
     digest(page, review);
 }
 
+/// What data steps have left, and until when.
+pub fn kept(page: &mut Page, leftovers: &[Leftover]) {
+    if !leftovers.is_empty() {
+        page.line("Kept by data steps, until `yodel cleanup`:");
+        for leftover in leftovers {
+            page.indented(2, format_args!("{} ({})", leftover.name, purpose(leftover)));
+        }
+        page.gap();
+    }
+}
+
+fn purpose(leftover: &Leftover) -> String {
+    let Leftover { what, migration, step, due, .. } = leftover;
+    match (&leftover.until, due) {
+        (Some(until), true) => format!("{what}; due since {} UTC", time(until)),
+        (Some(until), false) => format!("{what}; kept until {} UTC", time(until)),
+        (None, true) => format!("{what}; no longer in use"),
+        (None, false) => format!("{what}; in use by step {step} of {migration}"),
+    }
+}
+
 pub fn digest(page: &mut Page, review: &Review) {
     if let Some(digest) = &review.digest {
         page.line(format_args!("Plan digest: {digest}"));
@@ -69,12 +94,19 @@ pub fn digest(page: &mut Page, review: &Review) {
 
 /// What is unusual about a pending migration, in brackets.
 pub fn remarks(work: &Work) -> String {
+    match &work.cleaning {
+        Some(Cleaning::Remove(leftover)) => return format!("  ({})", purpose(leftover)),
+        Some(Cleaning::Abandon { step }) => {
+            return format!("  (step {step} is given up, and its receipts with it)");
+        }
+        None => {}
+    }
     let stopped = work
         .next_step()
         .filter(|step| work.has_begun() || step.state == StepState::Failed)
         .map(|step| {
             let how = match step.state {
-                StepState::Failed => "failed part way",
+                StepState::Failed | StepState::Stopped => "failed part way",
                 _ => "running, or interrupted",
             };
             format!("{how}; resumes at {}", step.name())
@@ -114,7 +146,16 @@ pub fn footprint(step: &PlannedStep, sizes: &BTreeMap<String, Size>) -> Vec<Stri
             format!("size: {table} is {}{rows}", HumanBytes(size.bytes))
         },
     );
-    locks.chain(size).collect()
+    let progress = step.progress.as_ref().map(|progress| {
+        let StepProgress { phase, batches, rows, share, .. } = progress;
+        let state = match share {
+            _ if progress.phase_ended => ", done".to_owned(),
+            Some(share) => format!(", {:.0}%", share * 100.0),
+            None => String::new(),
+        };
+        format!("progress: {phase}{state}, {} rows in {batches} batches", HumanCount(*rows))
+    });
+    locks.chain(size).chain(progress).collect()
 }
 
 fn steps(page: &mut Page, work: &Work, sizes: &BTreeMap<String, Size>) {

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use indicatif::{HumanCount, HumanDuration};
 use yodel_core::{Exit, Progress, counted};
-use yodel_engine::plan::{Review, Work};
+use yodel_engine::plan::{Cleaning, Review, Work};
 use yodel_engine::run::{Ending, Event, Outcome, RunReport};
 use yodel_gate::PlanKind;
 
@@ -28,6 +29,11 @@ pub fn event(page: &mut Page, event: &Event) {
             });
             page.styled(FAINT, 0, format_args!("plan: {digest} ({gate})"));
         }
+        Event::WorkStarted(Work { cleaning: Some(_), .. }) => {}
+        Event::WorkEnded(Work { id, cleaning: Some(cleaning), .. }) => match cleaning {
+            Cleaning::Abandon { step } => page.line(format_args!("{id}: step {step} given up")),
+            Cleaning::Remove(_) => page.styled(GOOD, 0, format_args!("{id}: removed")),
+        },
         Event::WorkStarted(work) => {
             let doing = match work.next_step() {
                 Some(step) if work.has_begun() => format!("resuming at {}", step.name()),
@@ -58,6 +64,15 @@ pub fn event(page: &mut Page, event: &Event) {
 pub fn progress(progress: &Progress) -> String {
     match progress {
         Progress::Note(note) => note.clone(),
+        Progress::Moving { phase, rows, rows_per_second, share, left, .. } => {
+            let parts = [
+                share.map(|share| format!("{:.0}%", share * 100.0)),
+                Some(format!("{} rows", HumanCount(*rows))),
+                Some(format!("{} a second", HumanCount(*rows_per_second as u64))),
+                left.map(|left| format!("about {} left", HumanDuration(left))),
+            ];
+            format!("{phase}: {}", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        }
         Progress::Working { elapsed, phase, done, waits_for } => {
             let percent = done.and_then(|(done, all)| done.saturating_mul(100).checked_div(all));
             let parts = [
@@ -84,6 +99,7 @@ impl Report for RunReport {
                 PlanKind::Apply => {
                     format!("Applied {} to {name}.", counted(migrations.len(), "migration"))
                 }
+                PlanKind::Cleanup => format!("Cleaned up {name}."),
                 PlanKind::Baseline => format!("Recorded the baseline in {name}."),
                 PlanKind::Revert => {
                     "It is pending again: delete or rewrite it before the next apply.".to_owned()
