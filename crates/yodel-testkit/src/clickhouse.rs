@@ -1,5 +1,9 @@
 //! Real ClickHouse engines that end with the test process, and a fresh database for each test.
 
+mod cluster;
+mod front;
+mod tap;
+
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,7 +14,11 @@ use yodel_clickhouse::emulator::{Launch, ScratchEngine};
 use yodel_clickhouse::http::{Client, Endpoint};
 use yodel_core::{Error, Scratch};
 
-use crate::Project;
+pub use cluster::{CLUSTER, Cluster};
+pub use front::Request;
+pub use tap::{Passage, Tap};
+
+use crate::{Issued, Project};
 
 /// A Keeper inside the engine. It is enough for KeeperMap, but not for replication.
 pub const KEEPER: &str = "<zookeeper><implementation>testkeeper</implementation></zookeeper>\
@@ -110,6 +118,12 @@ impl Database {
 
     pub fn url(&self) -> String {
         format!("{}/{}", self.server_url, self.name)
+    }
+
+    /// A port at which the same server answers HTTPS, with this certificate.
+    pub fn behind_tls(&self, issued: &Issued) -> u16 {
+        let engine = self.port();
+        front::serve(Some(issued), move |request: &Request| request.forward(engine))
     }
 
     /// For `reader` or `stranger`.

@@ -59,6 +59,14 @@ impl Running {
         self.finish()
     }
 
+    /// Stops the process for as long as `meanwhile` takes.
+    pub fn frozen<T>(&self, meanwhile: impl FnOnce() -> T) -> T {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
+        let result = meanwhile();
+        kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
+        result
+    }
+
     /// `kill -9`.
     pub fn kill(mut self) -> Run {
         self.child.kill().unwrap();

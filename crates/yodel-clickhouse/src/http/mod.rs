@@ -141,6 +141,9 @@ impl Client {
                     .hint("for a private authority, add ?sslrootcert=<file> to the URL")
                     .hint("the URL's host must be one that the certificate names"),
             ),
+            _ if cause.to_string().contains("InvalidContentType") => Failure::Unsent(
+                unreachable(&"that port does not speak TLS").hint("HTTPS is usually on 8443"),
+            ),
             _ => Failure::Unanswered(Error::new(format!("no answer from {address}: {cause}"))),
         }
     }

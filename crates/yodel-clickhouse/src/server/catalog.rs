@@ -11,6 +11,8 @@ use crate::http::code;
 use crate::sql::{Kind, Name, quote_ident, quote_literal};
 use crate::topology::Portable;
 
+const UNREAD: [&str; 5] = ["user", "role", "row policy", "quota", "settings profile"];
+
 /// Each table of some databases in the server's words, with those that the scope ignores.
 #[derive(Default)]
 pub struct Tables {
@@ -66,7 +68,7 @@ pub fn read(link: &Link, store: &Store, scope: &Scope) -> Result<(Catalog, Table
         object(&portable, &name, copies, &hosts)
             .map_err(|cause| cause.context(format!("cannot read {name}")))
     });
-    let mut catalog = Catalog::default();
+    let mut catalog = Catalog { unread: &UNREAD, ..Catalog::default() };
     for (id, definition, faults) in read.collect::<Result<Vec<_>>>()? {
         catalog.definitions.insert(id, definition + ";");
         catalog.faults.extend(faults);
@@ -150,7 +152,9 @@ impl<'s> Naming<'s> {
                 qualified.insert(name.name);
             }
         }
-        Self { scope, adopts: scope.known.is_empty(), here, qualified, bare }
+        let covers_nothing = scope.namespaces.as_ref().is_some_and(Vec::is_empty);
+        let adopts = scope.known.is_empty() && !covers_nothing;
+        Self { scope, adopts, here, qualified, bare }
     }
 
     fn is_bare(&self, table: &str) -> bool {

@@ -53,7 +53,9 @@ impl Lease {
         for _ in 0..RACES {
             let term = Term::starting_now();
             let found = register.read()?;
-            if let Some(claim) = found.claim.as_ref().filter(|claim| claim.expires > found.now) {
+            // A server behind a load balancer may show this run's own claim only now.
+            let holds = |claim: &&Claim| claim.expires > found.now && claim.token != token;
+            if let Some(claim) = found.claim.as_ref().filter(holds) {
                 return Ok(Err(claim.holder.clone()));
             }
             let expires = found.now + ttl.as_millis() as u64;
