@@ -8,6 +8,7 @@ pub mod data;
 mod dialect;
 mod effect;
 mod error;
+pub mod forge;
 pub mod hash;
 pub mod history;
 pub mod lint;
@@ -39,4 +40,17 @@ pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         .filter(|(likeness, _)| *likeness > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, word)| word)
+}
+
+/// A line whose control characters are shown, not obeyed, so that SQL cannot hide from its approver.
+pub fn visible(line: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown = String::with_capacity(line.len());
+    for c in line.chars() {
+        match c != '\t' && (c.is_control() || reorders(c)) {
+            true => shown.extend(c.escape_unicode()),
+            false => shown.push(c),
+        }
+    }
+    shown
 }

@@ -42,18 +42,10 @@ impl Page {
         }
     }
 
-    /// Control characters are shown, not obeyed, so that SQL cannot hide from its approver.
     pub fn styled(&mut self, style: Style, indent: usize, text: impl Display) {
-        let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         for line in text.to_string().split('\n') {
             let _ = write!(self.0, "{:1$}{style}", "", if line.is_empty() { 0 } else { indent });
-            for c in line.chars() {
-                match c != '\t' && (c.is_control() || reorders(c)) {
-                    true => self.0.extend(c.escape_unicode()),
-                    false => self.0.push(c),
-                }
-            }
-            let _ = writeln!(self.0, "{style:#}");
+            let _ = writeln!(self.0, "{}{style:#}", yodel_core::visible(line));
         }
     }
 

@@ -32,6 +32,10 @@ struct File {
     #[serde(default)]
     check: super::CheckSettings,
     #[serde(default)]
+    ci: super::Ci,
+    #[serde(default)]
+    notify: super::Notify,
+    #[serde(default)]
     environments: BTreeMap<Spanned<String>, Section>,
 }
 
@@ -132,6 +136,8 @@ pub(super) fn parse(source: &Source) -> Result<Config> {
         commands: file.commands,
         lint: file.lint,
         check: file.check,
+        ci: file.ci,
+        notify: file.notify,
         environments,
     })
 }

@@ -1,5 +1,6 @@
 //! `yodel.toml`.
 
+mod ci;
 mod environment;
 mod file;
 mod governance;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use ci::*;
 pub use environment::{Environment, Timeouts, Url};
 pub use governance::*;
 pub use lint::{CheckSettings, LintSettings, Named, Provider, Tool};
@@ -32,6 +34,8 @@ pub struct Config {
     pub commands: BTreeMap<String, Vec<String>>,
     pub lint: LintSettings,
     pub check: CheckSettings,
+    pub ci: Ci,
+    pub notify: Notify,
     pub environments: BTreeMap<String, Environment>,
 }
 
@@ -77,7 +81,7 @@ impl Config {
 }
 
 /// Whether a name can stand unquoted in a command, a path and a pipeline.
-fn is_plain_name(name: &str) -> bool {
+pub fn is_plain_name(name: &str) -> bool {
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
     !name.is_empty() && !name.starts_with('-') && name.chars().all(plain)
 }
