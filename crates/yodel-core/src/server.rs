@@ -130,6 +130,13 @@ impl Catalog {
     }
 }
 
+impl Catalog {
+    /// A hash of each object, as a plan's digest covers it.
+    pub fn fingerprints(&self) -> BTreeMap<ObjectId, String> {
+        self.definitions.iter().map(|(id, sql)| (id.clone(), crate::hash::of_bytes(sql))).collect()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Same,

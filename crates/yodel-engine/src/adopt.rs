@@ -84,7 +84,7 @@ impl Draft {
         for environment in config.environments.values_mut() {
             environment.writer = Url::Written(url.to_owned());
         }
-        let project = Project { root: root.to_owned(), config, dialect: dialect(kind)? };
+        let project = Project::new(root.to_owned(), dialect(kind)?, config);
         Ok(Self { project, config: text, variable })
     }
 

@@ -1,48 +1,80 @@
-//! Recording approvals: by a person who has seen the plan, or by a script.
+//! Recording approvals, by a person who has seen the plan or by a script, and overrides.
 
 use serde::Serialize;
-use yodel_core::{Error, Result, Role};
-use yodel_gate::{Entry, Ledger, PlanKind, Published, Subject};
+use yodel_core::config::{ApprovalMode, Environment};
+use yodel_core::{Error, Result, Role, closest};
+use yodel_gate::{Entry, EntryKind, PlanKind, Published, Rules, SigningKey, Standing, Subject};
 
-use crate::plan::{Plan, RevertOptions, Review, baseline_plan, revert_plan};
+use crate::gate::Ruling;
+use crate::plan::{Plan, RevertOptions, Review, baseline_plan, cleanup_plan, revert_plan, review};
 use crate::run::Planner;
 use crate::{Observer, Project, Target};
 
 pub struct ApproveOptions<'a> {
     pub environment: &'a str,
     pub actor: &'a str,
+    /// Under `sealed`, git's key stands in for `None`.
+    pub key: Option<SigningKey>,
     pub planner: Planner<'a>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct ApproveReport {
     pub environment: String,
-    /// `None` if there was nothing to approve.
+    /// The approval or the override. `None` if there was nothing to approve.
     pub approval: Option<Entry>,
+    /// Why it does not let the plan through.
+    pub uncounted: Option<String>,
     pub pushed_to: Option<String>,
-    /// Why the approval is only on the local branch.
+    /// Why it is only on the local branch.
     pub push_error: Option<Error>,
     /// The command that runs the plan, where yodel knows it.
     pub next: Option<String>,
     pub warnings: Vec<String>,
 }
 
-impl ApproveReport {
-    fn new(environment: &str, recorded: Option<(Entry, Published)>) -> Self {
-        let (approval, published) = recorded.unzip();
-        let (pushed_to, push_error) = match published {
-            Some(Published::Pushed(remote)) => (Some(remote), None),
-            Some(Published::Failed(error)) => (None, Some(error)),
-            Some(Published::NoRemote) | None => (None, None),
-        };
-        Self {
-            environment: environment.to_owned(),
-            approval,
-            pushed_to,
-            push_error,
-            next: None,
-            warnings: Vec::new(),
+/// What a person is asked about.
+enum Proposal {
+    One(Box<Review>),
+}
+
+impl Proposal {
+    fn of(project: &Project, environment: &Environment, planner: Planner) -> Result<Self> {
+        let mut target = Target::open(project, environment, Role::Reader)?;
+        let plan = planner(&mut target)?;
+        plan.refuse_obstacles()?;
+        Ok(Self::One(Box::new(review(&mut target, plan)?)))
+    }
+
+    fn subject(&self) -> Option<&Subject> {
+        match self {
+            Self::One(review) => review.subject.as_ref(),
         }
+    }
+
+    fn reviews(&self) -> Vec<&Review> {
+        match self {
+            Self::One(review) => vec![review],
+        }
+    }
+
+    fn command(&self) -> String {
+        match self {
+            Self::One(review) => review.plan.command.clone(),
+        }
+    }
+
+    fn confirm(&self, observer: &dyn Observer) -> bool {
+        match self {
+            Self::One(review) => observer.confirm(review),
+        }
+    }
+
+    fn rules(&self) -> Vec<&Rules> {
+        let mut rules: Vec<_> =
+            self.reviews().into_iter().flat_map(|r| r.terms.all_rules()).collect();
+        rules.dedup();
+        rules
     }
 }
 
@@ -53,61 +85,63 @@ pub fn approve(
     options: &ApproveOptions,
     observer: &dyn Observer,
 ) -> Result<ApproveReport> {
-    let name = options.environment;
-    project.config.environment(name)?;
+    let environment = project.environment(options.environment)?;
+    let (name, section) = (environment.argument(), environment.section());
     if !observer.is_attended() {
         let digest = meant.unwrap_or("<digest>");
-        return Err(Error::refused(
-            "approving needs a person at a terminal, so nothing was approved",
-        )
-        .hint(format!(
+        let message = "approving needs a person at a terminal, so nothing was approved";
+        return Err(Error::refused(message).hint(format!(
             "a script records its own approval with `yodel ledger approve {name} --plan {digest}`"
         )));
     }
-    let mut ledger = Ledger::open(&project.root, name)?;
-    let mut target = Target::named(project, name, Role::Reader)?;
-    let requested = meant.map(|digest| ledger.subject(digest)).transpose()?.flatten();
-    let plan = plan_like(&mut target, requested.as_ref(), options.planner)?;
-    plan.refuse_obstacles()?;
-    let review = Review::unjudged(&mut target, plan)?;
-    if let Some(meant) = meant.filter(|meant| Some(*meant) != review.digest.as_deref()) {
-        return Err(not_the_plan(meant, requested.as_ref(), &review));
+    project.follow_request(section, meant)?;
+    let stored = |digest| project.with_ledger(section, |ledger| ledger.subject(digest));
+    let requested = meant.map(stored).transpose()?.flatten();
+    let planner = |target: &mut Target| plan_like(target, requested.as_ref(), options.planner);
+    let proposal = Proposal::of(project, &environment, &planner)?;
+    let digest = proposal.subject().map(Subject::digest);
+    if let Some(meant) = meant.filter(|meant| Some(*meant) != digest.as_deref()) {
+        return Err(not_the_plan(&name, meant, requested.as_ref(), &proposal));
     }
-    let Some(subject) = review.subject.as_ref().filter(|_| review.plan.needs_approval()) else {
-        return Ok(ApproveReport::new(name, None));
-    };
-    if !observer.confirm(&review) {
-        return Err(Error::refused("nothing was approved")
-            .hint(format!("to approve, run `yodel approve {name}` and type {name}")));
+    let nothing = ApproveReport { environment: environment.name.clone(), ..Default::default() };
+    let Some(digest) = digest else { return Ok(nothing) };
+    // Its digest will be another once they have caught up.
+    for Review { plan, terms, .. } in proposal.reviews() {
+        terms.promotion.iter().find_map(|promotion| promotion.refusal(plan)).map_or(Ok(()), Err)?;
     }
-    let recorded = ledger.approve(&subject.digest(), Some(subject), options.actor, false)?;
-    Ok(ApproveReport {
-        next: Some(review.plan.command),
-        ..ApproveReport::new(name, Some(recorded))
-    })
+    // A command among the `before` steps holds a plan only once a run has tried it.
+    let was_held = project.with_ledger(section, |ledger| Ok(ledger.was_requested(&digest)))?;
+    if !was_held && !proposal.reviews().iter().any(|review| review.needs_approval()) {
+        return Ok(nothing);
+    }
+    if !proposal.confirm(observer) {
+        return Err(Error::refused("nothing was approved").hint(format!(
+            "to approve, run `yodel approve {name}` and type {}",
+            environment.name
+        )));
+    }
+    let draft = Draft { digest: &digest, subject: proposal.subject(), rules: proposal.rules() };
+    let report = draft.record(project, &environment, options, |_| {})?;
+    Ok(ApproveReport { next: Some(proposal.command()), ..report })
 }
 
 /// The plan that is meant, as it is now. The digest of a revert that was asked for is enough to find it.
 fn plan_like(target: &mut Target, requested: Option<&Subject>, planner: Planner) -> Result<Plan> {
     let plan = planner(target)?;
-    match requested
-        .filter(|subject| subject.kind != plan.kind)
-        .map(|subject| (subject.kind, subject.pending.first()))
-    {
-        Some((PlanKind::Revert, Some(work))) => revert_plan(
-            target,
-            &target.project.chain()?,
-            &RevertOptions { id: work.id.clone(), step: None },
-        ),
+    let other = requested.filter(|subject| subject.kind != plan.kind);
+    match other.map(|subject| (subject.kind, subject.pending.first())) {
+        Some((PlanKind::Revert, Some(work))) => {
+            let options = RevertOptions { id: work.id.clone(), step: None };
+            revert_plan(target, &target.project.chain()?, &options)
+        }
         Some((PlanKind::Baseline, _)) => baseline_plan(target, &target.project.chain()?),
-        Some((PlanKind::Cleanup, _)) => crate::plan::cleanup_plan(target, &Default::default()),
+        Some((PlanKind::Cleanup, _)) => cleanup_plan(target, &Default::default()),
         _ => Ok(plan),
     }
 }
 
-fn not_the_plan(meant: &str, requested: Option<&Subject>, review: &Review) -> Error {
-    let name = &review.plan.environment;
-    let (Some(subject), Some(digest)) = (&review.subject, &review.digest) else {
+fn not_the_plan(name: &str, meant: &str, requested: Option<&Subject>, now: &Proposal) -> Error {
+    let Some(subject) = now.subject() else {
         return Error::refused(format!(
             "nothing is pending in {name}, so {meant} was not approved"
         ))
@@ -115,10 +149,11 @@ fn not_the_plan(meant: &str, requested: Option<&Subject>, review: &Review) -> Er
     };
     let moved = requested.map(|requested| subject.moved_since(requested)).unwrap_or_default();
     let list: String = moved.iter().map(|change| format!("\n  {change}")).collect();
+    let digest = subject.digest();
     Error::refused(format!(
         "the plan that waits is {digest}, not {meant}, so nothing was approved{list}"
     ))
-    .hint(format!("`{}` prints the command that approves it", review.plan.command))
+    .hint(format!("`{}` prints the command that approves it", now.command()))
 }
 
 /// Records an approval of a digest with no question. It needs no server: where one answers, the
@@ -128,25 +163,116 @@ pub fn approve_scripted(
     digest: &str,
     options: &ApproveOptions,
 ) -> Result<ApproveReport> {
-    let name = options.environment;
-    project.config.environment(name)?;
-    let mut ledger = Ledger::open(&project.root, name)?;
-    let mut warnings = Vec::new();
-    let mut subject = ledger.subject(digest)?;
+    let environment = project.environment(options.environment)?;
+    project.follow_request(environment.section(), Some(digest))?;
+    let mut subject =
+        project.with_ledger(environment.section(), |ledger| ledger.subject(digest))?;
+    let mut warning = None;
     if subject.is_none() {
-        let current = Target::named(project, name, Role::Reader)
-            .and_then(|mut target| (options.planner)(&mut target)?.current_subject(&mut target));
-        match current {
-            Ok(current) if current.digest() == digest => subject = Some(current),
-            Ok(current) => warnings.push(format!(
-                "this is not the digest of the apply that is planned now, {}",
-                current.digest()
-            )),
+        match Proposal::of(project, &environment, options.planner).map(|p| p.subject().cloned()) {
+            Ok(Some(current)) if current.digest() == digest => subject = Some(current),
+            Ok(current) => {
+                let now = current.map_or("nothing".to_owned(), |current| current.digest());
+                warning = Some(format!("this is not the digest of what is planned now: {now}"));
+            }
             Err(cause) => {
-                warnings.push(format!("the digest was not compared with the plan: {cause}"))
+                warning = Some(format!("the digest was not compared with the plan: {cause}"))
             }
         }
     }
-    let recorded = ledger.approve(digest, subject.as_ref(), options.actor, true)?;
-    Ok(ApproveReport { warnings, ..ApproveReport::new(name, Some(recorded)) })
+    // A set's approval reaches its tenants through the stored plan.
+    if let (Some(warning), Some(_)) = (&warning, &environment.tenants) {
+        return Err(Error::refused(format!("{warning}; nothing was approved"))
+            .hint(format!("`yodel plan {}` prints the set's digest", environment.name)));
+    }
+    let governing = project.governing(&environment)?;
+    let rules = subject.as_ref().map_or(vec![&governing.rules], |s| s.all_rules().collect());
+    let draft = Draft { digest, subject: subject.as_ref(), rules };
+    let report = draft.record(project, &environment, options, |entry| entry.scripted = true)?;
+    Ok(ApproveReport { warnings: Vec::from_iter(warning), ..report })
+}
+
+/// Records a person's decision to run one plan that a policy rule denies. It approves nothing.
+pub fn override_rule(
+    project: &Project,
+    rule: &str,
+    reason: &str,
+    options: &ApproveOptions,
+) -> Result<ApproveReport> {
+    if reason.trim().is_empty() || reason == "<why>" {
+        return Err(Error::new("an override needs a reason").hint("say why with --reason"));
+    }
+    let environment = project.environment(options.environment)?;
+    let (name, by) = (environment.argument(), options.actor);
+    project.follow_request(environment.section(), None)?;
+    let proposal = Proposal::of(project, &environment, options.planner)?;
+    let rulings = || proposal.reviews().into_iter().flat_map(|review| &review.terms.policy);
+    let denying: Vec<_> =
+        rulings().filter(|ruling| ruling.rule.id == rule && !ruling.denials.is_empty()).collect();
+    let (Some(subject), false) = (proposal.subject(), denying.is_empty()) else {
+        let hint = match closest(rule, rulings().map(|ruling| ruling.rule.id.as_str())) {
+            Some(id) if id != rule => format!("did you mean `{id}`?"),
+            _ => format!("`yodel plan {name}` shows each rule's outcome"),
+        };
+        let message = format!("no rule `{rule}` denies the plan, so nothing was overridden");
+        return Err(Error::refused(message).hint(hint));
+    };
+    let may_override = |ruling: &&Ruling| ruling.overriders.iter().any(|name| name == by);
+    if !denying.iter().any(may_override) {
+        let hints = denying[0].refusal().map(|refusal| refusal.hints).unwrap_or_default();
+        let message = format!("{by} is not one of `policy.overriders`, so nothing was overridden");
+        return Err(Error { hints, ..Error::refused(message) });
+    }
+    let draft =
+        Draft { digest: &subject.digest(), subject: Some(subject), rules: proposal.rules() };
+    let report = draft.record(project, &environment, options, |entry| {
+        entry.kind = EntryKind::Override;
+        (entry.rule, entry.reason) = (Some(rule.to_owned()), Some(reason.to_owned()));
+    })?;
+    Ok(ApproveReport { next: Some(proposal.command()), ..report })
+}
+
+/// An entry on its way to the ledger.
+struct Draft<'a> {
+    digest: &'a str,
+    subject: Option<&'a Subject>,
+    /// Those that it is meant to count under.
+    rules: Vec<&'a Rules>,
+}
+
+impl Draft<'_> {
+    fn record(
+        &self,
+        project: &Project,
+        environment: &Environment,
+        options: &ApproveOptions,
+        complete: impl FnOnce(&mut Entry),
+    ) -> Result<ApproveReport> {
+        let is_sealed = self.rules.iter().any(|rules| rules.approval == ApprovalMode::Sealed);
+        let key = options.key.as_ref().or(is_sealed.then_some(&SigningKey::Git));
+        project.with_ledger(environment.section(), |ledger| {
+            let mut entry = ledger.draft(EntryKind::Approval, self.digest, options.actor);
+            entry.plan = self.subject.map(|subject| subject.kind);
+            entry.tenant = environment.tenant.as_ref().map(|tenant| tenant.name.clone());
+            complete(&mut entry);
+            if let Some(key) = key {
+                ledger.seal(&mut entry, key)?;
+            }
+            let mut report = ApproveReport::default();
+            match ledger.append(&entry, self.subject)? {
+                Published::Pushed(remote) => report.pushed_to = Some(remote),
+                Published::Failed(error) => report.push_error = Some(error),
+                Published::NoRemote => {}
+            }
+            report.uncounted = match self.subject.filter(|_| entry.kind == EntryKind::Approval) {
+                Some(subject) => match ledger.standing(subject, self.digest)? {
+                    Standing::Uncounted { reason, .. } => Some(reason),
+                    _ => None,
+                },
+                None => self.rules.iter().find_map(|rules| ledger.check(&entry, rules).err()),
+            };
+            (report.environment, report.approval) = (environment.name.clone(), Some(entry));
+            Ok(report)
+        })
+    }
 }

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use yodel_core::data::tag_of;
 use yodel_core::history::{FORMAT_VERSION, Kind, Row, Status};
 use yodel_core::{Error, Result};
+use yodel_gate::Rules;
+
+use crate::gate::Note;
 
 /// Starts the id of a declarative apply, which is no migration's.
 pub(crate) const DECLARED_RUN: &str = "declared-";
@@ -23,6 +26,8 @@ pub struct History {
     pub has_data_steps: bool,
     /// The tags of those steps' jobs.
     jobs: HashSet<String>,
+    /// The rules that the last apply passed.
+    pub rules: Option<Rules>,
     records: HashMap<String, Record>,
     /// The steps of the batch that the last rows opened.
     batch: Vec<BatchedStep>,
@@ -164,7 +169,8 @@ impl History {
             Kind::Migration => self.add_migration_row(row),
             Kind::Statement | Kind::Step | Kind::Revert => self.add_step_row(row),
             Kind::Batch => self.add_batch_row(row)?,
-            Kind::Claim | Kind::Cleanup => {}
+            Kind::Cleanup => {}
+            Kind::Claim => self.rules = None,
         }
         Ok(())
     }
@@ -180,6 +186,9 @@ impl History {
             by: row.applied_by.clone(),
             note: row.note.clone(),
         };
+        if row.status == Status::Started && row.note.contains("\"rules\"") {
+            self.rules = Note::of(row).rules.or(self.rules.take());
+        }
         let record = self.record_mut(&row.migration_id);
         record.checksum.clone_from(&row.checksum);
         match row.status {

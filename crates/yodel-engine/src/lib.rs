@@ -9,6 +9,7 @@ pub mod check;
 pub mod data;
 pub mod drift;
 mod follower;
+pub mod gate;
 pub mod history;
 pub mod lint;
 pub mod live;

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use walkdir::WalkDir;
 use wildmatch::WildMatch;
-use yodel_core::config::{self, Config, DialectName};
+use yodel_core::config::{self, Config, DialectName, Environment};
 use yodel_core::migration::{Chain, Folder};
 use yodel_core::{Declared, Dialect, Error, Result, Source};
+
+use crate::gate::Keeper;
 
 pub const SCHEMA_DIRECTORY: &str = "schema";
 
@@ -15,9 +17,14 @@ pub struct Project {
     pub root: PathBuf,
     pub config: Config,
     pub dialect: &'static dyn Dialect,
+    pub(crate) keeper: Keeper,
 }
 
 impl Project {
+    pub fn new(root: PathBuf, dialect: &'static dyn Dialect, config: Config) -> Self {
+        Self { root, config, dialect, keeper: Keeper::default() }
+    }
+
     /// The project at `start`, or in the nearest folder above it.
     pub fn open(
         start: &Path,
@@ -34,7 +41,7 @@ impl Project {
             .hint("start a project with `yodel create <dir> --postgres`, or name one with -C")
         })?;
         let config = Config::parse(&Source::read(root, config::FILE_NAME)?)?;
-        Ok(Self { root: root.to_owned(), dialect: dialect(config.dialect)?, config })
+        Ok(Self::new(root.to_owned(), dialect(config.dialect)?, config))
     }
 
     /// [`Self::open`], or outside any project, `start` with the default settings of `assumed`.
@@ -48,7 +55,12 @@ impl Project {
             return Self::open(start, dialect);
         }
         let settings = Source::new(config::FILE_NAME, format!("dialect = \"{assumed}\""));
-        Ok(Self { root, config: Config::parse(&settings)?, dialect: dialect(assumed)? })
+        Ok(Self::new(root, dialect(assumed)?, Config::parse(&settings)?))
+    }
+
+    /// The environment that a command names.
+    pub fn environment(&self, name: &str) -> Result<Environment> {
+        self.config.environment(name).cloned()
     }
 
     pub(crate) fn ignore_patterns(&self) -> Vec<WildMatch> {

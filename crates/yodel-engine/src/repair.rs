@@ -159,6 +159,10 @@ fn claim(target: &Target, journal: &Journal) -> Result<(Row, String)> {
             journal.row(Kind::Claim, Status::Succeeded),
             format!("the history of {owner} now belongs to {name}"),
         )),
+        None if target.history.rules.is_some() => Ok((
+            journal.row(Kind::Claim, Status::Succeeded),
+            format!("the history of {name} has forgotten the rules of its last apply"),
+        )),
         None => Err(refuse(target, format!("no other environment owns the history of {name}"))),
     }
 }

@@ -25,7 +25,7 @@ impl<'a> Target<'a> {
 
     /// [`Self::open`], by the environment's name.
     pub fn named(project: &'a Project, name: &str, role: Role) -> Result<Self> {
-        Self::open(project, project.config.environment(name)?, role)
+        Self::open(project, &project.environment(name)?, role)
     }
 
     /// With the history not read yet.

@@ -7,7 +7,7 @@ use yodel_core::{Error, Result};
 
 use crate::Repository;
 
-const NAME: &str = "yodel/lifecycle";
+pub(crate) const NAME: &str = "yodel/lifecycle";
 const LOCAL: &str = "refs/heads/yodel/lifecycle";
 
 /// How often a write starts over after losing a race.
@@ -40,9 +40,21 @@ impl Branch {
         Ok((branch, stale))
     }
 
-    pub fn read(&self, path: &str) -> Result<Option<String>> {
-        let Some(tip) = &self.tip else { return Ok(None) };
-        Ok(self.repository.files(&[format!("{tip}:{path}")])?.pop().flatten())
+    /// The text of each file that exists, in one call.
+    pub fn read(&self, paths: &[String]) -> Result<Vec<Option<String>>> {
+        let Some(tip) = self.tip.as_ref().filter(|_| !paths.is_empty()) else {
+            return Ok(vec![None; paths.len()]);
+        };
+        self.repository.files(&paths.iter().map(|path| format!("{tip}:{path}")).collect::<Vec<_>>())
+    }
+
+    /// The names in a folder, if there is one.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let listing = self.tip.as_ref().and_then(|tip| {
+            let tree = format!("{tip}:{folder}");
+            self.repository.text(&["ls-tree", "-z", "--full-tree", "--name-only", &tree]).ok()
+        });
+        listing.unwrap_or_default().split_terminator('\0').map(str::to_owned).collect()
     }
 
     /// Commits `line` at the end of the file `log`, beside any other `files`, and pushes.
@@ -55,7 +67,8 @@ impl Branch {
     ) -> Result<Published> {
         let mut attempts = 1;
         loop {
-            let lines = self.read(log)?.unwrap_or_default() + line + "\n";
+            let earlier = self.read(&[log.to_owned()])?.pop().flatten().unwrap_or_default();
+            let lines = earlier.lines().chain([line]).flat_map(|line| [line, "\n"]).collect();
             let files = [files, &[(log.to_owned(), lines)]].concat();
             let commit = self.commit(self.tip.as_deref(), &files, message)?;
             match self.move_to(commit) {
@@ -90,11 +103,9 @@ impl Branch {
         let Some(remote) = &self.remote else { return Ok(()) };
         // A pattern, because a plain name fails while the remote has no such branch.
         let refspec = format!("+{LOCAL}*:refs/remotes/{remote}/{NAME}*");
-        let quietly = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
-        let fetched =
-            self.repository.text(&[&["fetch"], &quietly[..], &["--", remote, &refspec]].concat());
+        let fetched = self.repository.fetch(&[], remote, &[&refspec]);
         self.shared = self.repository.commit(&format!("refs/remotes/{remote}/{NAME}"));
-        fetched.map(drop)
+        fetched
     }
 
     /// Brings the local branch up to the remote's, with records that only it has put last.
@@ -103,10 +114,7 @@ impl Branch {
         loop {
             self.tip = self.repository.commit(LOCAL);
             let Some(shared) = self.shared.clone() else { return Ok(()) };
-            let contains = |newer: &str, older: &str| {
-                newer == older
-                    || self.repository.text(&["merge-base", "--is-ancestor", older, newer]).is_ok()
-            };
+            let contains = |newer: &str, older: &str| self.repository.contains(newer, older);
             let target = match &self.tip {
                 Some(local) if contains(local, &shared) => return Ok(()),
                 Some(local) if !contains(&shared, local) => self.replay(local, &shared)?,

@@ -36,7 +36,31 @@ impl Repository {
 
     /// The commit that `revision` names, if any.
     pub fn commit(&self, revision: &str) -> Option<String> {
-        self.text(&["rev-parse", "--verify", "--quiet", &format!("{revision}^{{commit}}")]).ok()
+        let commit = format!("{revision}^{{commit}}");
+        self.text(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit]).ok()
+    }
+
+    /// Whether `older` is `newer`, or comes before it.
+    pub(crate) fn contains(&self, newer: &str, older: &str) -> bool {
+        newer == older || self.text(&["merge-base", "--is-ancestor", "--", older, newer]).is_ok()
+    }
+
+    /// The commits between `ancestor` and any of `tips`, a line each. Unknown ones are left out.
+    pub(crate) fn descendants<'t>(
+        &self,
+        ancestor: &str,
+        tips: impl Iterator<Item = &'t str>,
+    ) -> String {
+        let Some(ancestor) = self.commit(ancestor) else { return String::new() };
+        let tips = tips.filter(|tip| !tip.is_empty() && tip.bytes().all(|b| b.is_ascii_hexdigit()));
+        let input: String = ["^", &ancestor, "\n"].concat() + &tips.collect::<Vec<_>>().join("\n");
+        let arguments = ["rev-list", "--ancestry-path", "--ignore-missing", "--stdin"];
+        self.text_with(&arguments, &input).unwrap_or_default()
+    }
+
+    pub(crate) fn fetch(&self, flags: &[&str], remote: &str, wanted: &[&str]) -> Result<()> {
+        let quietly = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
+        self.text(&[&["fetch"], &quietly[..], flags, &["--", remote], wanted].concat()).map(drop)
     }
 
     /// Whether git tracks anything under a path of the project.
@@ -93,6 +117,7 @@ impl Repository {
         let cannot_run = |cause| Error::new(format!("cannot run git: {cause}"));
         let mut child = Command::new("git")
             .args(arguments)
+            .envs([("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_OPTIONAL_LOCKS", "0")])
             .current_dir(&self.directory)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

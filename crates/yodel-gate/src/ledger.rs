@@ -1,67 +1,28 @@
-//! Requests and approvals: a line each in the environment's log, in the order of their commits.
+//! One environment's log of entries, in the order of their commits, and the plans that they name.
+//!
+//! The log is cut into numbered files. The gate reads the newest two, so a long ledger costs it
+//! nothing, and an entry lapses once it has left them.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use yodel_core::{Error, Result};
 
-use crate::branch::Branch;
-pub use crate::branch::Published;
-use crate::{PlanKind, Repository, Subject};
+use crate::branch::{Branch, NAME};
+use crate::seal::Context;
+use crate::standing::Memo;
+use crate::{Entry, EntryKind, Published, Repository, SigningKey, Subject};
 
-/// The newest format of an entry that this release reads, and the one it writes.
-const FORMAT_VERSION: u64 = 1;
+const ENTRIES_PER_FILE: usize = 500;
+const FILES_READ: usize = 2;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
-    version: u64,
-    pub kind: EntryKind,
-    /// `None` on a scripted approval of a digest whose plan yodel has not seen.
-    pub plan: Option<PlanKind>,
-    pub digest: String,
-    pub by: String,
-    /// For people. Order never depends on it.
-    pub at: String,
-    /// What was checked out.
-    pub commit: Option<String>,
-    /// Recorded with no question at a terminal.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub scripted: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum EntryKind {
-    /// A run stopped at the gate.
-    Request,
-    Approval,
-}
-
-/// What the ledger says of a plan.
-#[derive(Clone, Debug, Serialize)]
-#[serde(tag = "state", rename_all = "kebab-case")]
-pub enum Standing {
-    Approved {
-        approval: Entry,
-    },
-    NeverApproved,
-    /// The newest approval is of another plan.
-    Moved {
-        approval: Entry,
-        moved: Vec<String>,
-    },
-    /// This plan was approved, but a run has asked for another since.
-    Superseded {
-        approval: Entry,
-        request: Entry,
-    },
-}
-
-/// One environment's part of the ledger.
 pub struct Ledger {
-    branch: Branch,
+    pub(crate) branch: Branch,
     environment: String,
+    pub(crate) entries: Vec<Entry>,
+    /// The number of the file that takes the next entry.
+    open_file: usize,
+    pub(crate) memo: Memo,
     /// Why the remote could not be read. The local branch then stands in.
     pub stale: Option<Error>,
 }
@@ -69,161 +30,131 @@ pub struct Ledger {
 impl Ledger {
     pub fn open(project: &Path, environment: &str) -> Result<Self> {
         let (branch, stale) = Branch::open(Repository::find(project)?)?;
-        Ok(Self { branch, environment: environment.to_owned(), stale })
+        let (environment, memo) = (environment.to_owned(), Memo::default());
+        let mut ledger =
+            Self { branch, environment, entries: Vec::new(), open_file: 0, memo, stale };
+        ledger.load()?;
+        Ok(ledger)
     }
 
-    pub fn standing(&self, subject: &Subject) -> Result<Standing> {
-        let (log, digest) = (self.log()?, subject.digest());
-        let for_gate = |entry: &Entry| entry.plan.is_none_or(|kind| kind == subject.kind);
-        // Only lines that can matter are parsed, so that a long ledger costs little.
-        let mut approved = None;
-        for (start, line) in lines_backwards(&log).filter(|(_, line)| line.contains(&digest)) {
-            let entry = self.parse(line)?;
-            if entry.kind == EntryKind::Approval && entry.digest == digest {
-                approved = Some((start + line.len(), entry));
-                break;
-            }
-        }
-        if let Some((end, approval)) = approved {
-            let mut requests = self.entries(&log[end..]).collect::<Result<Vec<_>>>()?;
-            requests.retain(|e| e.kind == EntryKind::Request && for_gate(e) && e.digest != digest);
-            return Ok(match self.superseding(&approval, requests) {
-                Some(request) => Standing::Superseded { approval, request },
-                None => Standing::Approved { approval },
-            });
-        }
-        let newest =
-            self.newest(&log, |entry| entry.kind == EntryKind::Approval && for_gate(entry))?;
-        let Some(approval) = newest else { return Ok(Standing::NeverApproved) };
-        let earlier = self.subject(&approval.digest)?;
-        let moved = earlier.map(|earlier| subject.moved_since(&earlier)).unwrap_or_default();
-        Ok(Standing::Moved { approval, moved })
+    /// The entries that the gate reads, oldest first.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
     }
 
-    /// The newest of the requests that came from the approval's commit or a later one. A job that
-    /// is run again at an old commit must not undo the approval of a newer plan.
-    fn superseding(&self, approval: &Entry, requests: Vec<Entry>) -> Option<Entry> {
-        let commits: BTreeSet<_> =
-            requests.iter().filter_map(|request| request.commit.as_deref()).collect();
-        let descendants =
-            approval.commit.as_ref().filter(|_| !commits.is_empty()).and_then(|approved| {
-                let revisions: String =
-                    commits.iter().map(|commit| format!("{commit}\n")).collect();
-                let arguments = ["rev-list", "--ancestry-path", "--ignore-missing", "--stdin"];
-                self.branch.repository.commit(approved)?;
-                self.branch
-                    .repository
-                    .text_with(&arguments, &format!("^{approved}\n{revisions}"))
-                    .ok()
-            });
-        requests.into_iter().find(|request| match (&approval.commit, &request.commit) {
-            (Some(approved), Some(asked)) => {
-                approved == asked || descendants.as_ref().is_some_and(|list| list.contains(asked))
-            }
-            _ => true,
-        })
+    /// Every entry that an environment of this project ever had, oldest first.
+    pub fn all_entries(&self, environment: &str) -> Result<Vec<Entry>> {
+        Ok(self.read(environment, &self.file_numbers(environment))?.concat())
     }
 
-    /// The plan that a request or an approval was for.
+    fn load(&mut self) -> Result<()> {
+        let numbers = self.file_numbers(&self.environment);
+        let newest = &numbers[numbers.len().saturating_sub(FILES_READ)..];
+        let files = self.read(&self.environment, newest)?;
+        let is_full = files.last().is_some_and(|file| file.len() >= ENTRIES_PER_FILE);
+        self.open_file = numbers.last().map_or(0, |last| last.saturating_add(is_full.into()));
+        (self.entries, self.memo) = (files.concat(), Memo::default());
+        Ok(())
+    }
+
+    fn file_numbers(&self, environment: &str) -> Vec<usize> {
+        let names = self.branch.list(&self.folder(environment));
+        let mut numbers: Vec<_> =
+            names.iter().filter_map(|name| name.strip_suffix(".jsonl")?.parse().ok()).collect();
+        numbers.sort_unstable();
+        numbers
+    }
+
+    fn read(&self, environment: &str, numbers: &[usize]) -> Result<Vec<Vec<Entry>>> {
+        let paths: Vec<_> = numbers.iter().map(|n| self.log_path(environment, *n)).collect();
+        let parse = |(path, text): (&String, Option<String>)| {
+            let lines = text.as_deref().unwrap_or_default().lines().zip(1..);
+            let entries =
+                lines.filter(|(line, _)| !line.trim().is_empty()).map(|(line, number)| {
+                    Entry::parse(line).map_err(|e| e.context(format!("{path}:{number} on {NAME}")))
+                });
+            entries.collect()
+        };
+        paths.iter().zip(self.branch.read(&paths)?).map(parse).collect()
+    }
+
+    /// The plan that an entry was for.
     pub fn subject(&self, digest: &str) -> Result<Option<Subject>> {
-        let stored = self.branch.read(&self.subject_path(digest))?;
-        let subject = stored.and_then(|json| serde_json::from_str::<Subject>(&json).ok());
-        Ok(subject.filter(|subject| {
-            subject.digest() == digest && subject.environment == self.environment
-        }))
+        Ok(self.subjects(&[digest])?.pop().flatten())
     }
 
-    /// Records that a run waits for an approval of `subject`, unless it is the last entry already.
-    pub fn request(&mut self, subject: &Subject, by: &str) -> Result<Option<Published>> {
-        let entry = self.entry(EntryKind::Request, subject.digest(), Some(subject), by);
-        let repeated = self.newest(&self.log()?, |_| true)?.is_some_and(|last| {
-            (last.kind, &last.digest, &last.commit) == (entry.kind, &entry.digest, &entry.commit)
+    pub(crate) fn subjects(&self, digests: &[&str]) -> Result<Vec<Option<Subject>>> {
+        let paths: Vec<_> = digests.iter().map(|digest| self.subject_path(digest)).collect();
+        let stored = self.branch.read(&paths)?.into_iter().zip(digests).map(|(json, digest)| {
+            let subject = serde_json::from_str::<Subject>(&json?).ok()?;
+            (subject.section() == self.environment && subject.digest() == *digest)
+                .then_some(subject)
         });
-        if repeated { Ok(None) } else { self.append(&entry, Some(subject)).map(Some) }
+        Ok(stored.collect())
     }
 
-    pub fn approve(
-        &mut self,
-        digest: &str,
-        subject: Option<&Subject>,
-        by: &str,
-        scripted: bool,
-    ) -> Result<(Entry, Published)> {
-        let entry =
-            Entry { scripted, ..self.entry(EntryKind::Approval, digest.to_owned(), subject, by) };
-        let published = self.append(&entry, subject)?;
-        Ok((entry, published))
+    /// An entry made now, at this commit.
+    pub fn draft(&self, kind: EntryKind, digest: &str, by: &str) -> Entry {
+        let mut entry = Entry::new(kind, digest, by);
+        entry.commit = self.branch.repository.commit("HEAD");
+        entry
     }
 
-    fn entry(&self, kind: EntryKind, digest: String, subject: Option<&Subject>, by: &str) -> Entry {
-        Entry {
-            version: FORMAT_VERSION,
-            kind,
-            plan: subject.map(|subject| subject.kind),
-            digest,
-            by: by.to_owned(),
-            at: jiff::Timestamp::now().strftime("%FT%T%.3fZ").to_string(),
-            commit: self.branch.repository.commit("HEAD"),
-            scripted: false,
-        }
+    /// [`Self::draft`], about a plan that is at hand.
+    pub fn draft_for(&self, kind: EntryKind, subject: &Subject, by: &str) -> Entry {
+        let mut entry = self.draft(kind, &subject.digest(), by);
+        (entry.plan, entry.tenant) = (Some(subject.kind), subject.tenant().map(str::to_owned));
+        entry
     }
 
-    fn append(&mut self, entry: &Entry, subject: Option<&Subject>) -> Result<Published> {
-        let verb = if entry.kind == EntryKind::Approval { "Approve" } else { "Ask to approve" };
+    /// Signs an entry, which must not change afterwards.
+    pub fn seal(&self, entry: &mut Entry, key: &SigningKey) -> Result<()> {
+        entry.seal = Some(self.context().sign(entry, key)?);
+        Ok(())
+    }
+
+    /// Commits an entry, with its plan if that is known, and pushes.
+    pub fn append(&mut self, entry: &Entry, subject: Option<&Subject>) -> Result<Published> {
+        let verb = match entry.kind {
+            EntryKind::Request => "Ask to approve",
+            EntryKind::Approval => "Approve",
+            EntryKind::Override => "Override a rule against",
+            EntryKind::Planned => "Record",
+            EntryKind::Resumed => "Resume the job of",
+        };
         let message = format!("{verb} a plan for {}\n\n{}\n", self.environment, entry.digest);
         let file =
             subject.map(|subject| (self.subject_path(&entry.digest), to_json(subject) + "\n"));
-        self.branch.append(&self.log_path(), &to_json(entry), file.as_slice(), &message)
+        let log = self.log_path(&self.environment, self.open_file);
+        let published = self.branch.append(&log, &to_json(entry), file.as_slice(), &message)?;
+        self.load()?;
+        Ok(published)
     }
 
-    fn newest(&self, log: &str, wanted: impl Fn(&Entry) -> bool) -> Result<Option<Entry>> {
-        self.entries(log).find(|entry| entry.as_ref().map_or(true, &wanted)).transpose()
+    /// [`Self::append`], unless the last entry says the same.
+    pub fn append_once(&mut self, entry: &Entry, subject: &Subject) -> Result<Option<Published>> {
+        let is_repeat = self.entries.last().is_some_and(|last| last.repeats(entry));
+        (!is_repeat).then(|| self.append(entry, Some(subject))).transpose()
     }
 
-    /// Newest first.
-    fn entries(&self, log: &str) -> impl Iterator<Item = Result<Entry>> {
-        lines_backwards(log).map(|(_, line)| self.parse(line))
+    pub(crate) fn context(&self) -> Context<'_> {
+        Context { repository: &self.branch.repository, environment: &self.environment }
     }
 
-    fn parse(&self, line: &str) -> Result<Entry> {
-        let path = self.log_path();
-        let damaged = |cause| {
-            Error::new(format!("{path} on yodel/lifecycle has a line that is no entry: {cause}"))
-                .hint("revert the commit on that branch that added it")
-        };
-        let json: serde_json::Value = serde_json::from_str(line).map_err(damaged)?;
-        if let Some(version) = json["version"].as_u64().filter(|version| *version > FORMAT_VERSION)
-        {
-            let message = format!(
-                "{path} has an entry of format version {version}, and this yodel reads up to {FORMAT_VERSION}"
-            );
-            return Err(Error::refused(message).hint("upgrade yodel"));
-        }
-        serde_json::from_value(json).map_err(damaged)
+    fn folder(&self, environment: &str) -> String {
+        format!("{}environments/{environment}", self.branch.repository.prefix)
     }
 
-    fn log(&self) -> Result<String> {
-        Ok(self.branch.read(&self.log_path())?.unwrap_or_default())
-    }
-
-    fn log_path(&self) -> String {
-        format!("{}environments/{}.jsonl", self.branch.repository.prefix, self.environment)
+    fn log_path(&self, environment: &str, number: usize) -> String {
+        format!("{}/{number:06}.jsonl", self.folder(environment))
     }
 
     fn subject_path(&self, digest: &str) -> String {
         let hex = digest.rsplit(':').next().unwrap_or_default();
+        let hex = hex.replace(|c: char| !c.is_ascii_hexdigit(), "");
         let (fan, rest) = hex.split_at_checked(2).unwrap_or_default();
         format!("{}plans/{fan}/{rest}.json", self.branch.repository.prefix)
     }
-}
-
-/// Each line that is not blank, with its offset.
-fn lines_backwards(log: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = log.split_inclusive('\n').rev().scan(log.len(), |end, line| {
-        *end -= line.len();
-        Some((*end, line))
-    });
-    lines.filter(|(_, line)| !line.trim().is_empty())
 }
 
 fn to_json(value: &impl Serialize) -> String {

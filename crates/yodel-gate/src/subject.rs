@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use yodel_core::config::Gate;
 use yodel_core::{Error, ObjectId, Result, hash};
+
+use crate::Rules;
 
 const DIGEST_PREFIX: &str = "jcs1-sha256:";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PlanKind {
+    #[default]
     Apply,
     Revert,
     Baseline,
@@ -24,12 +26,6 @@ impl fmt::Display for PlanKind {
     }
 }
 
-/// The rules of the gate that a plan must pass.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rules {
-    pub gate: Gate,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PendingWork {
     pub id: String,
@@ -40,13 +36,16 @@ pub struct PendingWork {
 
 /// What a run would do and the state that it would start from. It names no host and no user, so
 /// a failover keeps the digest, and the reader and the writer agree on it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Subject {
     pub kind: PlanKind,
+    /// `<set>/<tenant>` for one tenant.
     pub environment: String,
     pub database: String,
     pub topology: Option<String>,
     pub rules: Rules,
+    /// The rules of the last apply, where they were others.
+    pub remembered: Option<Rules>,
     pub pending: Vec<PendingWork>,
     /// The checksum of each applied migration.
     pub applied: BTreeMap<String, String>,
@@ -54,11 +53,31 @@ pub struct Subject {
     pub last_revert: Option<i64>,
     /// A hash of each live object.
     pub live: BTreeMap<ObjectId, String>,
+    /// For each required environment that lacks some, the pending migrations that it lacks.
+    pub unpromoted: BTreeMap<String, Vec<String>>,
+    /// The `before` steps that failed, and hold the plan for a person.
+    pub held: Vec<String>,
+    /// For a tenant set, which has nothing else: the digest of each tenant with work pending.
+    pub tenants: BTreeMap<String, String>,
 }
 
 impl Subject {
     pub fn digest(&self) -> String {
         format!("jcs1-{}", hash::of_json(self))
+    }
+
+    /// The environment as the config names it: for a tenant, its set.
+    pub fn section(&self) -> &str {
+        self.environment.split('/').next().unwrap_or_default()
+    }
+
+    pub fn tenant(&self) -> Option<&str> {
+        self.environment.split_once('/').map(|(_, tenant)| tenant)
+    }
+
+    /// The rules that the plan must pass: today's, and those of the last apply.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Rules> {
+        std::iter::once(&self.rules).chain(&self.remembered)
     }
 
     /// What differs from an `earlier` subject, a line each.
@@ -68,7 +87,6 @@ impl Subject {
             [
                 ("database", subject.database.clone()),
                 ("topology", subject.topology.clone().unwrap_or_default()),
-                ("gate", subject.rules.gate.to_string()),
             ]
         };
         for ((name, was), (_, is)) in settings(earlier).into_iter().zip(settings(self)) {
@@ -76,6 +94,19 @@ impl Subject {
                 moved.push(format!("the {name} was {was}, and is now {is}"));
             }
         }
+        moved.extend(self.rules.changed_since(&earlier.rules));
+        if self.remembered != earlier.remembered && self.rules == earlier.rules {
+            moved.push("the history remembers other rules".to_owned());
+        }
+        if self.unpromoted != earlier.unpromoted {
+            moved.push("a required environment has applied other migrations".to_owned());
+        }
+        let held = |subject: &Self| -> BTreeMap<_, _> {
+            subject.held.iter().map(|name| (format!("the step {name}"), String::new())).collect()
+        };
+        moved.extend(changes(&held(earlier), &held(self), ["now fails", "", "now passes"]));
+        let tenants = ["is a tenant with new work", "has another plan", "has nothing pending"];
+        moved.extend(changes(&earlier.tenants, &self.tenants, tenants));
         if self.last_revert != earlier.last_revert {
             moved.push("a migration was reverted".to_owned());
         }

@@ -117,7 +117,7 @@ impl Console {
 impl Observer for Console {
     fn see(&self, event: Event) {
         match &event {
-            Event::Starting { .. } => self.catch_interrupts(),
+            Event::Starting(_) => self.catch_interrupts(),
             Event::StepStarted(_) => return self.logged.set(None),
             Event::Progress(progress) => return self.show_progress(progress),
             Event::Warning(text) => return self.aside(|page| page.warning(text)),

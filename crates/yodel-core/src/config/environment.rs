@@ -102,6 +102,11 @@ impl Environment {
         self.name.split('/').next().unwrap_or_default()
     }
 
+    /// Its name as a command takes it. A tenant's may need quotes.
+    pub fn argument(&self) -> std::borrow::Cow<'_, str> {
+        crate::shell_word(&self.name)
+    }
+
     /// The role's connection URL, which may hold a password.
     pub fn url(&self, role: Role) -> Result<String> {
         match if role == Role::Reader { &self.reader } else { &self.writer } {

@@ -9,11 +9,10 @@ mod review;
 mod work;
 
 use serde::Serialize;
-use yodel_core::config::Gate;
 use yodel_core::config::Workflow;
 use yodel_core::data::Leftover;
-use yodel_core::{Catalog, Error, Exit, Result, Scope, ServerInfo, hash};
-use yodel_gate::{PendingWork, PlanKind, Rules, Subject};
+use yodel_core::{Catalog, Error, Exit, Result, Scope, ServerInfo};
+use yodel_gate::PlanKind;
 
 pub use baseline::baseline_plan;
 pub use cleanup::{CleanupOptions, cleanup_plan, leftovers};
@@ -21,7 +20,7 @@ pub use declarative::{Goal, declarative_plan};
 pub use migrations::{Skipped, apply_plan};
 pub(crate) use migrations::{chain_scope, disagreements, edited_after_apply, starting_checkpoint};
 pub use revert::{RevertOptions, revert_plan};
-pub use review::{Approval, Review, review};
+pub use review::{Approval, Review, digest, review};
 pub use work::{Cleaning, PlannedStep, Work};
 
 use crate::data::Commands;
@@ -33,7 +32,6 @@ pub struct Plan {
     pub kind: PlanKind,
     pub environment: String,
     pub server: ServerInfo,
-    pub gate: Gate,
     /// In the order in which they were applied.
     pub applied: Vec<Applied>,
     /// What a checkpoint makes unnecessary here.
@@ -81,7 +79,6 @@ impl Plan {
             kind,
             environment: target.environment.name.clone(),
             server: target.server.info().clone(),
-            gate: target.environment.gate,
             applied: applied(&target.history),
             skipped: Vec::new(),
             pending: Vec::new(),
@@ -89,7 +86,8 @@ impl Plan {
             commands: Commands {
                 folder: target.project.root.clone(),
                 environment: target.environment.name.clone(),
-                by_name: target.project.config.commands.clone(),
+                // The gate fills in the base commit's.
+                by_name: Default::default(),
             },
             obstacles: Vec::new(),
             scope,
@@ -101,13 +99,6 @@ impl Plan {
         }
     }
 
-    /// A revert and a cleanup always ask, and so does a migration that was reverted.
-    pub fn needs_approval(&self) -> bool {
-        let always_asks = matches!(self.kind, PlanKind::Revert | PlanKind::Cleanup)
-            || self.pending.iter().any(|work| work.reverted.is_some());
-        !self.pending.is_empty() && (always_asks || self.gate != Gate::Never)
-    }
-
     /// The gravest obstacle: a refusal before a manual step.
     pub fn obstacle(&self) -> Option<&Error> {
         self.obstacles.iter().find(|error| error.exit != Exit::Manual).or(self.obstacles.first())
@@ -115,46 +106,6 @@ impl Plan {
 
     pub fn refuse_obstacles(&self) -> Result<()> {
         self.obstacle().map_or(Ok(()), |error| Err(error.clone()))
-    }
-
-    /// The live schema that the plan would start from.
-    pub fn live(&self, target: &mut Target) -> Result<Catalog> {
-        self.made_from.clone().map_or_else(|| target.server.catalog(&self.scope), Ok)
-    }
-
-    /// What the digest covers.
-    pub fn subject(&self, history: &History, live: &Catalog) -> Subject {
-        let pending = self.pending.iter().map(|work| PendingWork {
-            id: work.id.clone(),
-            checksum: work.checksum.clone(),
-            finished: work
-                .steps
-                .iter()
-                .filter(|step| step.is_done())
-                .map(|step| step.index)
-                .collect(),
-        });
-        Subject {
-            kind: self.kind,
-            environment: self.environment.clone(),
-            database: self.server.database.clone(),
-            topology: self.server.topology.clone(),
-            rules: Rules { gate: self.gate },
-            pending: pending.collect(),
-            applied: self.applied.iter().map(|m| (m.id.clone(), m.checksum.clone())).collect(),
-            last_revert: history.last_revert,
-            live: live
-                .definitions
-                .iter()
-                .map(|(id, sql)| (id.clone(), hash::of_bytes(sql)))
-                .collect(),
-        }
-    }
-
-    /// [`Self::subject`], with the live schema as it is now.
-    pub fn current_subject(&self, target: &mut Target) -> Result<Subject> {
-        let live = self.live(target)?;
-        Ok(self.subject(&target.history, &live))
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &PlannedStep> {

@@ -1,4 +1,4 @@
-//! The one path that changes a database: plan, checks, gate, lock, plan again, run.
+//! The one path that changes a database: plan, policy, checks, gate, lock, plan again, run.
 
 pub(crate) mod checks;
 mod cleanup;
@@ -9,15 +9,17 @@ mod steps;
 use std::time::Duration;
 
 use serde::Serialize;
+use yodel_core::config::RunbookAction;
 use yodel_core::{Error, Interrupt, Progress, Result};
-use yodel_gate::{Entry, Ledger, PlanKind, Published, Subject};
+use yodel_gate::{Entry, PlanKind, Subject};
 
 pub(crate) use journal::Journal;
 pub use lock::LockWait;
 pub(crate) use lock::with_lock;
 
-use crate::plan::{Plan, PlannedStep, Review, Work, review};
-use crate::{Target, actor};
+use crate::Target;
+use crate::gate::{self, Phase, StepOutcome, runbook};
+use crate::plan::{Plan, PlannedStep, Review, Work};
 
 /// The person or the log that follows a run.
 pub trait Observer {
@@ -41,11 +43,9 @@ pub enum Event<'a> {
         place: &'a str,
     },
     /// The plan has passed the gate, and starts now.
-    Starting {
-        plan: &'a Plan,
-        digest: &'a str,
-        approval: Option<&'a Entry>,
-    },
+    Starting(&'a Review),
+    /// A step from before or after the apply has run.
+    Runbook(&'a StepOutcome),
     WorkStarted(&'a Work),
     StepStarted(&'a PlannedStep),
     Progress(Progress),
@@ -89,74 +89,54 @@ pub struct RunReport {
 /// Makes a plan from the target as it is now.
 pub type Planner<'p> = &'p dyn Fn(&mut Target) -> Result<Plan>;
 
-/// What the gate let through.
-struct Passed {
-    plan: Plan,
-    approved: Option<(Subject, Entry)>,
-}
-
-impl Passed {
-    fn approved(review: Review, approval: Entry) -> Self {
-        Self { plan: review.plan, approved: review.subject.map(|subject| (subject, approval)) }
-    }
-}
-
-/// Where a plan stands before anyone is asked.
-enum Judged {
-    UpToDate,
-    Passed(Box<Passed>),
-    Unapproved(Box<Review>),
-}
-
 pub fn execute(
     target: &mut Target,
     planner: Planner,
     observer: &dyn Observer,
 ) -> Result<RunReport> {
     let mut lock = None;
-    let judged = loop {
+    let mut review = loop {
         let plan = planner(target)?;
         plan.refuse_obstacles()?;
-        let judged = judge(target, plan, observer);
-        let stops = matches!(judged, Err(_) | Ok(Judged::Unapproved(_)));
+        let judged = judge(target, plan);
+        let stops = judged.as_ref().map_or(true, Review::waits);
         if !stops || !another_run_moved_it(target, observer, &mut lock)? {
             break judged?;
         }
     };
-    let mut run = |target: &mut Target, passed| {
-        let (outcome, waited) = with_lock(target, observer, true, |target| {
-            run_locked(target, passed, planner, observer)
-        })?;
-        lock = waited.or(lock.take());
-        Ok::<_, Error>(outcome)
-    };
-    let outcome = match judged {
-        Judged::UpToDate => Outcome::UpToDate,
-        Judged::Passed(passed) => run(target, *passed)?,
-        Judged::Unapproved(review) => match ask(target, &review, observer)? {
-            Some(approval) => run(target, Passed::approved(*review, approval))?,
-            None => Outcome::Waiting(review),
-        },
+    review.warnings.drain(..).for_each(|warning| observer.see(Event::Warning(&warning)));
+    if review.waits() {
+        review.measure(target)?;
+        ask(target, &mut review, observer)?;
+    }
+    let outcome = if review.plan.pending.is_empty() {
+        Outcome::UpToDate
+    } else if review.waits() {
+        wait(target, review, observer)?
+    } else {
+        let (outcome, waited) = run_passed(target, review, planner, observer)?;
+        lock = waited.or(lock);
+        outcome
     };
     Ok(RunReport { environment: target.environment.name.clone(), outcome, lock })
 }
 
-fn judge(target: &mut Target, plan: Plan, observer: &dyn Observer) -> Result<Judged> {
-    if plan.pending.is_empty() {
-        return Ok(Judged::UpToDate);
+/// Refuses what no approval would let through, and finds whether the rest waits for one.
+fn judge(target: &mut Target, plan: Plan) -> Result<Review> {
+    let mut review = Review::begin(target, plan)?;
+    if review.depends_on_ledger() {
+        review.identify(target)?;
+        review.consult(target.project)?;
     }
-    checks::before_gate(&mut *target.server, &plan)?;
-    let survey = crate::data::inspect(target, &plan)?;
-    survey.obstacles.into_iter().next().map_or(Ok(()), Err)?;
-    if !plan.needs_approval() {
-        return Ok(Judged::Passed(Box::new(Passed { plan, approved: None })));
-    }
-    let mut review = review(target, plan)?;
-    review.warnings.drain(..).for_each(|warning| observer.see(Event::Warning(&warning)));
-    Ok(match review.approved_by().cloned() {
-        Some(approval) => Judged::Passed(Box::new(Passed::approved(review, approval))),
-        None => Judged::Unapproved(Box::new(review)),
-    })
+    review.refuse()?;
+    check_data(target, &review.plan)?;
+    Ok(review)
+}
+
+/// Refuses a plan that today's rows or objects would stop.
+pub(crate) fn check_data(target: &mut Target, plan: &Plan) -> Result<()> {
+    checks::before_gate(&mut *target.server, plan)?;
+    crate::data::inspect(target, plan)?.obstacles.into_iter().next().map_or(Ok(()), Err)
 }
 
 /// While another run works, the plan moves with each of its steps. That is no reason to refuse or
@@ -175,33 +155,39 @@ fn another_run_moved_it(
     Ok(moved || moved_later)
 }
 
-/// Asks the person at the terminal. With none, or with a no, leaves a request in the ledger.
-fn ask(target: &Target, review: &Review, observer: &dyn Observer) -> Result<Option<Entry>> {
-    let Some(subject) = &review.subject else { return Ok(None) };
-    // The review has said why there is no ledger, and the plan stays unapproved.
-    let Ok(mut ledger) = Ledger::open(&target.project.root, &target.environment.name) else {
-        return Ok(None);
-    };
-    let (approval, published) = if observer.is_attended() && observer.confirm(review) {
-        let (approval, published) =
-            ledger.approve(&subject.digest(), Some(subject), &actor(), false)?;
-        (Some(approval), Some(published))
-    } else {
-        (None, ledger.request(subject, &actor())?)
-    };
-    if let Some(Published::Failed(cause)) = published {
-        observer.see(Event::Warning(&cause.to_string()));
+fn ask(target: &Target, review: &mut Review, observer: &dyn Observer) -> Result<()> {
+    let Some(subject) = &review.subject else { return Ok(()) };
+    let confirm = || observer.confirm(review);
+    if gate::ask(target.project, subject, review.terms.mode, confirm, observer)? {
+        review.consult(target.project)?;
     }
-    Ok(approval)
+    Ok(())
+}
+
+fn wait(target: &Target, review: Review, observer: &dyn Observer) -> Result<Outcome> {
+    if let Some(subject) = &review.subject {
+        gate::request(target.project, subject, observer)?;
+    }
+    Ok(Outcome::Waiting(Box::new(review)))
+}
+
+/// Takes the lock, and runs a plan that has passed the gate if it passes again.
+pub(crate) fn run_passed(
+    target: &mut Target,
+    passed: Review,
+    planner: Planner,
+    observer: &dyn Observer,
+) -> Result<(Outcome, Option<LockWait>)> {
+    with_lock(target, observer, true, |target| run_locked(target, passed, planner, observer))
 }
 
 fn run_locked(
     target: &mut Target,
-    passed: Passed,
+    passed: Review,
     planner: Planner,
     observer: &dyn Observer,
 ) -> Result<Outcome> {
-    let Passed { mut plan, approved } = passed;
+    let mut plan = passed.plan;
     if target.refresh()? || plan.made_from.is_some() {
         plan = planner(target)?;
         plan.refuse_obstacles()?;
@@ -209,22 +195,47 @@ fn run_locked(
     if plan.pending.is_empty() {
         return Ok(Outcome::UpToDate);
     }
-    let live = plan.live(target)?;
-    let subject = plan.subject(&target.history, &live);
-    let approval = match approved {
-        Some((approved, approval)) if approved == subject => Some(approval),
-        approved if plan.needs_approval() => {
-            return Err(moved(&plan, &subject, approved.map(|(s, _)| s)));
-        }
-        _ => None,
-    };
-    let digest = subject.digest();
+    let mut review = Review::begin(target, plan)?;
+    let live = review.live(target)?;
+    review.identify_with(target, live.fingerprints());
+    review.consult(target.project)?;
+    review.refuse()?;
+    if let (Some(subject), true) = (&review.subject, review.waits()) {
+        return Err(moved(&review.plan, subject, passed.subject));
+    }
     target.server.prepare_history()?;
-    observer.see(Event::Starting { plan: &plan, digest: &digest, approval: approval.as_ref() });
-    let run = |target: &mut Target| steps::run_plan(target, &plan, &digest, observer);
-    crate::live::with_spellings(target, &plan, live, observer, run)?;
-    let migrations = plan.pending.into_iter().map(|work| work.id).collect();
-    Ok(Outcome::Done { kind: plan.kind, migrations, digest, approval })
+    run_commands(target, &mut review, observer)?;
+    if review.waits() {
+        return wait(target, review, observer);
+    }
+    observer.see(Event::Starting(&review));
+    let run = |target: &mut Target| steps::run_plan(target, &review, observer);
+    crate::live::with_spellings(target, &review.plan, live, observer, run)?;
+    let approval = review.approved_by().cloned();
+    let migrations = review.plan.pending.into_iter().map(|work| work.id).collect();
+    let digest = review.digest.unwrap_or_default();
+    Ok(Outcome::Done { kind: review.plan.kind, migrations, digest, approval })
+}
+
+/// Runs the commands among the `before` steps. One that fails refuses the plan, or holds it.
+fn run_commands(target: &mut Target, review: &mut Review, observer: &dyn Observer) -> Result<()> {
+    for (position, step) in review.terms.runbook.before.clone().iter().enumerate() {
+        let is_command = matches!(step.action, RunbookAction::Command(_));
+        if is_command {
+            review.terms.steps[position] = runbook::run(target, step, Phase::Before);
+        }
+        let outcome = &review.terms.steps[position];
+        observer.see(Event::Runbook(outcome));
+        if is_command && outcome.has_failed() {
+            review.refuse()?;
+            review.terms.asks.push(format!("the step {} failed", step.name));
+            review.consult(target.project)?;
+            if review.waits() {
+                break;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn moved(plan: &Plan, subject: &Subject, approved: Option<Subject>) -> Error {

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use yodel_core::config::RunbookStep;
 use yodel_core::data::DataJob;
 use yodel_core::history::{Row, Status};
 use yodel_core::{DataStep, Error, Fate, Job, Recording, Result, Sending, Watch};
@@ -9,8 +10,9 @@ use yodel_gate::PlanKind;
 
 use super::checks::{self, Deferred};
 use super::{Ending, Event, Journal, Observer, cleanup};
+use crate::gate::{Note, Phase, StepOutcome, runbook};
 use crate::history::{BatchedStep, StepState, job_key};
-use crate::plan::{Plan, PlannedStep, Work};
+use crate::plan::{Plan, PlannedStep, Review, Work};
 use crate::{Target, data};
 
 /// The most steps that are sent before their rows are written.
@@ -18,12 +20,13 @@ const BATCH_STEPS: usize = 100;
 
 pub(super) fn run_plan(
     target: &mut Target,
-    plan: &Plan,
-    digest: &str,
+    review: &Review,
     observer: &dyn Observer,
 ) -> Result<()> {
-    let journal = Journal::new(target, digest);
-    let mut runner = Runner { target, plan, journal, observer };
+    let journal = Journal::new(target, review.digest.as_deref().unwrap_or_default());
+    let (plan, after) = (&review.plan, review.terms.runbook.after.as_slice());
+    let passing = Note::passing(review, &target.history);
+    let mut runner = Runner { target, plan, journal, observer, passing, after, failed_after: None };
     let result = match plan.kind {
         PlanKind::Cleanup => cleanup::run_plan(runner.target, plan, &mut runner.journal, observer),
         _ => (0..plan.pending.len()).try_for_each(|position| runner.work(position)),
@@ -35,7 +38,7 @@ pub(super) fn run_plan(
             )));
             Err(error)
         }
-        (result, flushed) => result.and(flushed),
+        (result, flushed) => result.and(flushed).and(runner.failed_after.map_or(Ok(()), Err)),
     }
 }
 
@@ -44,6 +47,11 @@ struct Runner<'r, 'p> {
     plan: &'r Plan,
     journal: Journal,
     observer: &'r dyn Observer,
+    /// How the plan passed the gate.
+    passing: Note,
+    /// What runs once the last migration's steps have.
+    after: &'r [RunbookStep],
+    failed_after: Option<Error>,
 }
 
 impl Runner<'_, '_> {
@@ -68,19 +76,41 @@ impl Runner<'_, '_> {
         let work = &self.plan.pending[position];
         let (note, deferred) = checks::before_work(&mut *self.target.server, self.plan, work)?;
         if !work.reverts {
+            let note = self.passing.with(&note);
             self.journal.push(Row { note, ..self.journal.work_row(work, Status::Started) });
+            self.passing.rules = None;
         }
         let status = if work.reverts { Status::Reverted } else { Status::Succeeded };
-        let mut closing =
-            Some(Row { note: work.note.clone(), ..self.journal.work_row(work, status) });
+        let note = if work.reverts { self.passing.with(&work.note) } else { work.note.clone() };
+        let mut closing = Some(Row { note, ..self.journal.work_row(work, status) });
+        let ends_with_steps = position + 1 == self.plan.pending.len() && !self.after.is_empty();
         for step in &work.steps {
             self.stop_if_interrupted()?;
-            let is_last = step.index + 1 == work.steps.len();
+            let is_last = step.index + 1 == work.steps.len() && !ends_with_steps;
             let how = self.step(position, step, &deferred, is_last.then_some(&mut closing))?;
             self.observer.see(Event::StepEnded { step, how });
         }
+        if let Some(row) = closing.as_mut().filter(|_| ends_with_steps) {
+            row.note = self.run_after()?.with(&row.note);
+        }
         closing.into_iter().for_each(|row| self.journal.push(row));
         Ok(())
+    }
+
+    /// A step that fails here fails the run, and the migrations stay applied.
+    fn run_after(&mut self) -> Result<Note> {
+        self.journal.flush(self.target)?;
+        self.target.server.reset_session()?;
+        let outcomes: Vec<_> =
+            self.after.iter().map(|step| runbook::run(self.target, step, Phase::After)).collect();
+        outcomes.iter().for_each(|outcome| self.observer.see(Event::Runbook(outcome)));
+        let failed = outcomes.iter().find(|outcome| outcome.has_failed());
+        self.failed_after = failed.map(|StepOutcome { name, fault, .. }| {
+            let environment = self.target.environment.argument();
+            Error::new(format!("the migrations are applied, but the step {name} {fault}"))
+                .hint(format!("`yodel revert {environment} <id>` undoes the newest"))
+        });
+        Ok(Note::after(outcomes))
     }
 
     /// `closing` is the migration's last row, to be committed with the step where that can be done.

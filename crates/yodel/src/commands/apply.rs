@@ -43,9 +43,8 @@ impl Apply {
             let mut target = Target::open(&project, &environment, Role::Reader)?;
             let plan = planner(&mut target)?;
             plan.refuse_obstacles()?;
-            return Ok(context
-                .console
-                .report(&Digest { digest: plan.current_subject(&mut target)?.digest() }));
+            let digest = plan::digest(&mut target, plan)?;
+            return Ok(context.console.report(&Digest { digest }));
         }
         let mut target = Target::open(&project, &environment, Role::Writer)?;
         Ok(context.console.report(&run::execute(&mut target, &planner, &context.console)?))

@@ -39,6 +39,7 @@ pub enum Command {
     Rebase(rebase::Rebase),
     Plan(plan::Plan),
     Approve(approve::Approve),
+    Override(approve::Override),
     Apply(apply::Apply),
     Status(status::Status),
     Drift(drift::Drift),
@@ -64,6 +65,7 @@ impl Command {
             Self::Rebase(command) => command.run(context),
             Self::Plan(command) => command.run(context),
             Self::Approve(command) => command.run(context),
+            Self::Override(command) => command.run(context),
             Self::Apply(command) => command.run(context),
             Self::Status(command) => command.run(context),
             Self::Checkpoint(command) => command.run(context),
@@ -85,7 +87,7 @@ struct LockWait {
 
 impl LockWait {
     fn environment(&self, project: &Project, name: &str) -> Result<Environment> {
-        let mut environment = project.config.environment(name)?.clone();
+        let mut environment = project.environment(name)?;
         environment.timeouts.lock_wait = self.lock_wait.unwrap_or(environment.timeouts.lock_wait);
         Ok(environment)
     }

@@ -1,6 +1,7 @@
 //! Text that several commands share.
 
 pub mod findings;
+pub mod gate;
 pub mod plan;
 pub mod run;
 

@@ -8,11 +8,11 @@ use yodel_core::migration::ScriptWriter;
 use yodel_core::{Action, Blocks, ServerInfo, Size};
 use yodel_engine::data::StepProgress;
 use yodel_engine::history::StepState;
-use yodel_engine::plan::{Approval, Cleaning, PlannedStep, Review, Work};
-use yodel_gate::{Entry, PlanKind, Standing};
+use yodel_engine::plan::{Cleaning, PlannedStep, Review, Work};
+use yodel_gate::PlanKind;
 
-use super::{some_of, time};
-use crate::output::{CAUTION, DANGER, FAINT, GOOD, PLAIN, Page, STRONG};
+use super::{gate, time};
+use crate::output::{CAUTION, DANGER, FAINT, PLAIN, Page, STRONG};
 
 /// `dev (PostgreSQL 18.1 at 127.0.0.1:5432/shop, history yodeler.history)`.
 pub fn environment(name: &str, server: &ServerInfo) -> String {
@@ -62,6 +62,7 @@ pub fn review(page: &mut Page, review: &Review) {
             format_args!("{} can lose data.", yodel_core::counted(destructive, "step")),
         );
     }
+    gate::terms(page, &review.terms);
     digest(page, review);
 }
 
@@ -200,69 +201,4 @@ pub fn cautions(page: &mut Page, indent: usize, step: &PlannedStep) {
     for hazard in &step.effect.hazards {
         page.styled(CAUTION, indent, format_args!("{}: {}", hazard.rule, hazard.consequence));
     }
-}
-
-/// What stands between the plan and its run.
-pub fn verdict(page: &mut Page, review: &Review) {
-    let plan = &review.plan;
-    review.warnings.iter().for_each(|warning| page.warning(warning));
-    if !plan.obstacles.is_empty() {
-        page.gap();
-        return plan.obstacles.iter().for_each(|obstacle| page.error(obstacle));
-    }
-    match &review.approval {
-        Some(approval) => standing(page, approval, &plan.command),
-        None if plan.pending.is_empty() => page.line("Nothing is pending."),
-        None => page.line(format_args!(
-            "The gate is `{}`, so no approval is needed. Run it with: {}",
-            plan.gate, plan.command
-        )),
-    }
-}
-
-/// `by ada at 2027-01-02 18:04:05`.
-pub fn signature(entry: &Entry) -> String {
-    format!(
-        "by {}{} at {}",
-        entry.by,
-        if entry.scripted { " (scripted)" } else { "" },
-        time(&entry.at)
-    )
-}
-
-fn standing(page: &mut Page, approval: &Approval, command: &str) {
-    match &approval.standing {
-        Standing::Approved { approval } => {
-            return page.styled(
-                GOOD,
-                0,
-                format_args!("Approved {}. Run it with: {command}", signature(approval)),
-            );
-        }
-        Standing::NeverApproved => {}
-        Standing::Moved { approval, moved } => {
-            page.gap();
-            page.line(format_args!(
-                "The newest approval, {}, is of another plan: {}",
-                signature(approval),
-                approval.digest
-            ));
-            if !moved.is_empty() {
-                page.line("What moved since:");
-                some_of(page, 2, moved);
-            }
-        }
-        Standing::Superseded { approval, request } => {
-            page.gap();
-            page.line(format_args!(
-                "This plan was approved {}, but a run asked for another at {}, so it needs a new approval.",
-                signature(approval),
-                time(&request.at)
-            ));
-        }
-    }
-    page.gap();
-    page.styled(CAUTION, 0, "This plan is not approved. Approve it at a terminal with:");
-    page.indented(2, &approval.approve);
-    page.line(format_args!("Then run: {command}"));
 }

@@ -8,7 +8,7 @@ use yodel_engine::plan::{Cleaning, Review, Work};
 use yodel_engine::run::{Ending, Event, Outcome, RunReport};
 use yodel_gate::PlanKind;
 
-use super::plan;
+use super::{gate, plan};
 use crate::output::{FAINT, GOOD, Page, Report, STRONG};
 
 pub fn event(page: &mut Page, event: &Event) {
@@ -18,15 +18,19 @@ pub fn event(page: &mut Page, event: &Event) {
             page.line(format_args!("Waiting for the lock, held by {holder}"))
         }
         Event::Locked { place } => page.styled(FAINT, 0, format_args!("lock: {place}")),
-        Event::Starting { plan, digest, approval } => {
+        Event::Runbook(outcome) => gate::step(page, outcome),
+        Event::Starting(review) => {
+            let (plan, digest) = (&review.plan, review.digest.as_deref().unwrap_or_default());
             page.styled(
                 STRONG,
                 0,
                 format_args!("Running in {}", plan::environment(&plan.environment, &plan.server)),
             );
-            let gate = approval.map_or(format!("gate {}", plan.gate), |entry| {
-                format!("approved {}", plan::signature(entry))
-            });
+            gate::rules(page, &review.terms);
+            let gate =
+                review.approved_by().map_or(format!("gate {}", review.terms.gate), |entry| {
+                    format!("approved {}", gate::signature(entry))
+                });
             page.styled(FAINT, 0, format_args!("plan: {digest} ({gate})"));
         }
         Event::WorkStarted(Work { cleaning: Some(_), .. }) => {}
@@ -116,7 +120,7 @@ impl Report for RunReport {
 impl Report for Review {
     fn text(&self, page: &mut Page) {
         plan::review(page, self);
-        plan::verdict(page, self);
+        gate::verdict(page, self);
     }
 
     fn exit(&self) -> Exit {

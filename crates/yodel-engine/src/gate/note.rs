@@ -1,0 +1,104 @@
+//! What the gate leaves in the history, in the `note` of a migration's rows.
+
+use serde::{Deserialize, Serialize};
+use yodel_core::config::{ApprovalMode, Gate};
+use yodel_core::history::{Kind, Row, Status};
+use yodel_gate::{Entry, Reviewed, Rules};
+
+use super::{Phase, StepOutcome};
+use crate::history::History;
+use crate::plan::Review;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Note {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<ApprovalMode>,
+    /// `None` if the plan needed none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Given>,
+    #[serde(skip_serializing_if = "Overrides::is_empty")]
+    pub policy: Overrides,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepOutcome>,
+    /// Only where they are not the ones that the history remembers already.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Rules>,
+    /// What others note in the same row.
+    #[serde(flatten)]
+    rest: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Overrides {
+    pub overrides: Vec<Given>,
+}
+
+impl Overrides {
+    fn is_empty(&self) -> bool {
+        self.overrides.is_empty()
+    }
+}
+
+/// An approval or an override that a run relied on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Given {
+    pub by: String,
+    pub at: String,
+    /// The plan's, or its tenant set's.
+    pub digest: String,
+    pub scripted: bool,
+    pub sealed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Reviewed>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl From<&Entry> for Given {
+    fn from(entry: &Entry) -> Self {
+        let Entry { by, at, digest, scripted, seal, review, rule, reason, .. } = entry.clone();
+        Self { by, at, digest, scripted, sealed: seal.is_some(), review, rule, reason }
+    }
+}
+
+impl Note {
+    /// How a plan passed the gate.
+    pub(crate) fn passing(review: &Review, history: &History) -> Self {
+        let terms = &review.terms;
+        let overrides = terms.policy.iter().filter_map(|ruling| ruling.overridden.as_ref());
+        Self {
+            gate: Some(terms.gate),
+            mode: Some(terms.mode),
+            approval: review.approved_by().map(Given::from),
+            policy: Overrides { overrides: overrides.map(Given::from).collect() },
+            steps: terms.steps.iter().filter(|step| step.phase == Phase::Before).cloned().collect(),
+            rules: (history.rules.as_ref() != Some(&terms.rules)).then(|| terms.rules.clone()),
+            rest: serde_json::Map::new(),
+        }
+    }
+
+    /// How the `after` steps went.
+    pub(crate) fn after(steps: Vec<StepOutcome>) -> Self {
+        Self { steps, ..Self::default() }
+    }
+
+    /// Nothing for a row whose note is a person's own text, such as the reason of a repair.
+    pub fn of(row: &Row) -> Self {
+        let is_own = row.kind == Kind::Migration
+            && matches!(row.status, Status::Started | Status::Succeeded | Status::Reverted);
+        is_own.then(|| serde_json::from_str(&row.note).ok()).flatten().unwrap_or_default()
+    }
+
+    /// The note of a row that has `other` to say as well.
+    pub(crate) fn with(&self, other: &str) -> String {
+        let rest = serde_json::from_str(other).unwrap_or_else(|_| {
+            (!other.is_empty()).then(|| ("text".to_owned(), other.into())).into_iter().collect()
+        });
+        serde_json::to_string(&Self { rest, ..self.clone() }).expect("a note is JSON")
+    }
+}
