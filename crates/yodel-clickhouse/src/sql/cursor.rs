@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use yodel_core::{Error, Source};
+use yodel_core::{Error, Place, Source};
 
-use super::{Name, Token, TokenKind, tokenize};
+use super::{Name, Token, TokenKind, masked, split, tokenize};
 
 /// The deepest nesting of brackets or of operators. The server's own default is the same.
 pub const MAX_DEPTH: usize = 1000;
@@ -21,8 +21,20 @@ pub type Parsed<T> = Result<T, SyntaxError>;
 impl SyntaxError {
     /// As an error in `source`, where the tokenized text starts at `start`.
     pub fn within(self, source: &Source, start: usize) -> Error {
-        Error::new(self.message).at(source.place(start + self.offset))
+        Error::new(self.message).at(safe_place(source, start + self.offset))
     }
+}
+
+/// A place whose line is left out if it, or its statement, may hold a credential.
+pub fn safe_place(source: &Source, offset: usize) -> Place {
+    let mut place = source.place(offset);
+    let statement =
+        split(&source.text).into_iter().take_while(|range| range.start <= offset).last();
+    let statement = statement.map_or("", |range| &source.text[range]);
+    if [statement, &place.excerpt].iter().any(|text| masked(text) != *text) {
+        place.excerpt.clear();
+    }
+    place
 }
 
 impl From<SyntaxError> for Error {
@@ -185,9 +197,20 @@ impl<'a> Cursor<'a> {
 
     /// If round brackets come next, what they hold.
     pub fn group(&mut self) -> Option<Self> {
-        let mut inside = self.at("(").then(|| self.take_item())?;
+        self.at("(").then(|| self.inside())
+    }
+
+    /// What the brackets that come next hold, of whatever shape they are.
+    pub fn inside(&mut self) -> Self {
+        let mut inside = self.take_item();
         inside.take(1);
-        Some(inside.take(inside.rest.len().saturating_sub(1)))
+        inside.take(inside.rest.len().saturating_sub(1))
+    }
+
+    /// Whether a phrase stands outside brackets.
+    pub fn holds(mut self, phrase: &str) -> bool {
+        self.take_until(|ahead| ahead.at(phrase));
+        !self.is_empty()
     }
 
     /// The parts between commas. A last comma is allowed.
@@ -226,6 +249,15 @@ impl<'a> Cursor<'a> {
     pub fn name(&mut self) -> Parsed<Name> {
         let first = self.identifier()?;
         Ok(if self.eat(".") { Name::new(first, self.identifier()?) } else { Name::bare(first) })
+    }
+
+    /// A column's name, which may have dots in it.
+    pub fn path(&mut self) -> Parsed<String> {
+        let mut path = self.identifier()?;
+        while matches!(self.rest, [dot, name, ..] if dot.is(".") && name.is_name()) {
+            path.extend(self.take(2).rest.iter().map(Token::value));
+        }
+        Ok(path)
     }
 
     /// The tokens still to read, on one line and without comments.
