@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use rayon::prelude::*;
+use yodel_core::data::WORKING_MARK;
 use yodel_core::{Catalog, Difference, Error, ObjectId, Result, Scope};
 
 use super::link::{HostRecord, Link, list};
 use super::store::Store;
+use super::trace::elements;
 use crate::http::code;
-use crate::sql::{Kind, Name, quote_ident, quote_literal};
-use crate::topology::Portable;
+use crate::sql::{Kind, Name, quote_ident, quote_literal, tokenize};
+use crate::topology::{Portable, edited};
 
 const UNREAD: [&str; 5] = ["user", "role", "row policy", "quota", "settings profile"];
 
@@ -52,8 +54,8 @@ pub fn read(link: &Link, store: &Store, scope: &Scope) -> Result<(Catalog, Table
     let tables_here = objects.keys().filter(|(_, name)| name.database == here);
     let bare: HashSet<_> =
         tables_here.map(|(_, name)| &*name.name).filter(|name| naming.is_bare(name)).collect();
-    let portable =
-        Portable { topology: &link.topology, database: here, is_bare: &|name| bare.contains(name) };
+    let is_bare = |name: &str| bare.contains(name);
+    let portable = link.portable(&is_bare);
     let kept = objects.par_iter().filter(|((kind, name), _)| match kind {
         Some(kind) => naming.covers(*kind, name) && !scope.ignores(&name.name),
         None => {
@@ -173,7 +175,15 @@ impl<'s> Naming<'s> {
 /// A materialized view's own tables, and the working objects of a data step.
 fn is_internal(table: &Name) -> bool {
     [".inner", ".tmp", "_tmp_replace_"].iter().any(|prefix| table.name.starts_with(prefix))
-        || table.name.contains("__yodel_")
+        || table.name.contains(WORKING_MARK)
+}
+
+/// A definition without the columns and constraints that a data step has added.
+fn without_working_parts(definition: &str) -> String {
+    let tokens = if definition.contains(WORKING_MARK) { tokenize(definition) } else { Vec::new() };
+    let elements = elements(definition, &tokens);
+    let working = elements.windows(2).filter(|two| two[1].name.contains(WORKING_MARK));
+    edited(definition, working.map(|two| (two[0].end..two[1].end, String::new())).collect())
 }
 
 /// The definition that most hosts have, and a fault for each host that has another.
@@ -183,7 +193,9 @@ fn object(
     copies: &Copies,
     hosts: &BTreeSet<String>,
 ) -> Result<(ObjectId, String, Vec<Difference>)> {
-    let ported = copies.iter().map(|(host, sql)| Ok((host, portable.of(sql, name)?)));
+    let ported = copies
+        .iter()
+        .map(|(host, sql)| Ok((host, portable.of(&without_working_parts(sql), name)?)));
     let ported = ported.collect::<Result<BTreeMap<_, _>>>()?;
     let votes = |sql: &str| ported.values().filter(|copy| copy.sql == sql).count();
     let usual = ported.iter().rev().max_by_key(|(_, copy)| votes(&copy.sql));

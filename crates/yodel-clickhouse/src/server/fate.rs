@@ -1,9 +1,12 @@
 //! What became of a step whose answer nobody got.
 
-use yodel_core::{Error, Fate, Result};
+use std::collections::BTreeMap;
+
+use yodel_core::{Definitions, Error, Fate, ObjectId, Result, Verdict};
 
 use super::marks::{self, Mark, Marks};
-use super::mutations;
+use super::mutations::{self, Mutation};
+use super::settle::settle;
 use super::step::Step;
 use super::trace::{Part, has_part};
 use crate::sql::{Name, Verb, quote_literal};
@@ -47,52 +50,99 @@ impl Step<'_> {
         })
     }
 
-    fn look_for(&self, table: &Name, parts: &[Part]) -> Result<Fate> {
+    /// A table in the server's words.
+    fn definition(&self, table: &Name) -> Result<Option<String>> {
         let found = self.link.read(&format!(
             "SELECT create_table_query FROM system.tables WHERE database = {} AND name = {}",
             quote_literal(&table.database),
             quote_literal(&table.name)
         ))?;
-        let has_all = |definition| parts.iter().all(|part| has_part(definition, part));
-        Ok(if found.first().is_some_and(|row| has_all(row.text(0))) {
-            Fate::Ran
-        } else {
-            Fate::NotRan
-        })
+        Ok(found.first().map(|row| row.text(0).to_owned()))
+    }
+
+    fn look_for(&self, table: &Name, parts: &[Part]) -> Result<Fate> {
+        let has_all = |sql: String| parts.iter().all(|part| has_part(&sql, part));
+        Ok(if self.definition(table)?.is_some_and(has_all) { Fate::Ran } else { Fate::NotRan })
     }
 
     fn compare(&self, before: &Marks) -> Result<Fate> {
-        let mutations = self.mutations()?;
+        let (mutations, marks) = (self.mutations()?, marks::read(self.link, &self.trace)?);
         let (mut ran, mut not_ran) = (Vec::new(), Vec::new());
-        for (host, now) in marks::read(self.link, &self.trace)? {
-            let Some(then) = before.get(&host) else {
+        for (host, now) in &marks {
+            let Some(then) = before.get(host) else {
                 return Ok(Fate::Unknown(format!("{host} was not in the cluster then")));
             };
-            let has_mutation = mutations.iter().any(|found| found.is_own && found.host == host);
-            match self.on_one_host(then, &now, has_mutation) {
-                Fate::Ran => ran.push(host),
-                Fate::NotRan => not_ran.push(host),
+            let has_mutation = mutations.iter().any(|found| found.is_own && found.host == *host);
+            match self.on_one_host(then, now, has_mutation) {
+                Fate::Ran => ran.push(&**host),
+                Fate::NotRan => not_ran.push(&**host),
                 unknown => return Ok(unknown),
             }
         }
-        let was_killed = !mutations.iter().any(|mutation| mutation.is_own);
-        Ok(match self.trace.mutable().filter(|_| was_killed) {
-            _ if ran.is_empty() => Fate::NotRan,
-            _ if !not_ran.is_empty() => Fate::Unknown(format!(
-                "it took effect on {}, and not on {}; if you make the hosts alike by hand, yodel can tell",
+        let mut hosts_by_state = BTreeMap::<_, Vec<&str>>::new();
+        marks
+            .iter()
+            .for_each(|(host, now)| hosts_by_state.entry(now.state).or_default().push(host));
+        let groups: Vec<_> = hosts_by_state.values().map(|hosts| hosts.join(", ")).collect();
+        Ok(match (&ran[..], &not_ran[..]) {
+            ([], _) => Fate::NotRan,
+            _ if groups.len() > 1 => Fate::Unknown(format!(
+                "{} differ; run it by hand where it is missing, or undo it elsewhere, and yodel can tell",
+                groups.join(" and ")
+            )),
+            (_, []) => self.doubt(&marks, &mutations)?.map_or(Fate::Ran, Fate::Unknown),
+            // Every host is now as some host was before it.
+            _ if !self.trace.mutates => Fate::NotRan,
+            _ => Fate::Unknown(format!(
+                "it ran on {}, and not on {}",
                 ran.join(", "),
                 not_ran.join(", ")
             )),
-            _ if self.effect.inserts => {
-                Fate::Unknown("the table is there, and may lack some of its rows".to_owned())
-            }
-            Some(table) if let Some(column) = mutations::unconverted_column(self.link, table)? => {
-                Fate::Unknown(format!(
-                    "it is partly applied: some parts of {table} still hold {column} in its old type"
-                ))
-            }
-            _ => Fate::Ran,
         })
+    }
+
+    /// Why objects that have changed may still not be as the statement leaves them.
+    fn doubt(&self, marks: &Marks, mutations: &[Mutation]) -> Result<Option<String>> {
+        let trace = &self.trace;
+        let should_exist = !matches!(trace.verb, Verb::Drop | Verb::Detach);
+        let is_amiss = |mark: &Mark| trace.defines && (mark.last != 0) != should_exist;
+        if marks.values().any(is_amiss) || self.has_more_to_do()? {
+            return Ok(Some("its object has changed since, but not as it says".to_owned()));
+        }
+        if self.effect.inserts {
+            return Ok(Some("the table is there, and may lack some of its rows".to_owned()));
+        }
+        let has_record = mutations.iter().any(|mutation| mutation.is_own);
+        let Some(table) = trace.mutable().filter(|_| !has_record) else { return Ok(None) };
+        Ok(mutations::unconverted_column(self.link, table)?.map(|column| {
+            format!(
+                "it is partly applied: some parts of {table} still hold {column} in its old type"
+            )
+        }))
+    }
+
+    /// Whether the statement, run offline on the table as it is now, would change it. One that
+    /// has run changes nothing, or is refused.
+    fn has_more_to_do(&self) -> Result<bool> {
+        let Self { link, trace, sql, .. } = self;
+        let is_about_one = matches!(trace.verb, Verb::Alter | Verb::Create) && trace.defines;
+        let (Some(table), Some(name)) = (trace.names.first(), &trace.written_name) else {
+            return Ok(false);
+        };
+        let Some(live) = self.definition(table)?.filter(|_| is_about_one) else { return Ok(false) };
+        let ported = link.portable(&|_| true).of(&live, name)?;
+        let Some(kind) = ported.kind else { return Ok(false) };
+        let id = ObjectId::new(kind.word(), name.to_string());
+        let now = link.dialect.restore(&Definitions::from([(id, ported.sql + ";")]))?;
+        let mut again = match trace.verb {
+            Verb::Create => link.dialect.restore(&Definitions::new())?,
+            _ => now.duplicate(),
+        };
+        if again.run_sql(&[sql.to_string()]).is_err() {
+            return Ok(false);
+        }
+        let verdicts = settle(link, [&*again, &*now], &again.differences(&*now))?;
+        Ok(verdicts.iter().any(|verdict| *verdict != Verdict::Same))
     }
 
     /// A statement that changed no definition either did not run, or does nothing if it runs again.

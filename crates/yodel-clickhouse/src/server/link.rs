@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use yodel_core::config::Timeouts;
-use yodel_core::{Error, Result};
+use yodel_core::{Dialect, Error, Result};
 
 use super::lock::Lease;
 use super::session::Parameters;
 use crate::http::{Answer, Client, Failure, Record};
 use crate::sql::quote_literal;
-use crate::topology::{Answers, Kind, Reach, Topology};
+use crate::topology::{Answers, Kind, Portable, Reach, Topology};
 
 /// How long a server may take over one of yodel's own queries.
 const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Link {
+    pub dialect: &'static dyn Dialect,
     pub client: Client,
     pub topology: Topology,
     pub timeouts: Timeouts,
@@ -59,6 +60,10 @@ impl Link {
         let split =
             |mut row: Record| HostRecord { host: row.0.pop().flatten().unwrap_or_default(), row };
         Ok(self.read(&sql)?.into_iter().map(split).collect())
+    }
+
+    pub fn portable<'a>(&'a self, is_bare: &'a (dyn Fn(&str) -> bool + Sync)) -> Portable<'a> {
+        Portable { topology: &self.topology, database: self.database(), is_bare }
     }
 
     pub fn is_alone(&self) -> bool {

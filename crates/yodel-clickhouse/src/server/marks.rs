@@ -16,9 +16,12 @@ pub type Marks = BTreeMap<String, Mark>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
-    /// A hash of the definitions of all the objects, and one of the last object's.
+    /// A hash of the definitions of all the objects, and one of the last object's. Zero if
+    /// there is no such object.
     pub all: u64,
     pub last: u64,
+    /// The same as `all`, in a form that hosts which are alike share.
+    pub state: u64,
     /// The number of the table's newest mutation.
     pub mutation: u64,
     /// The newest mutation that any part has gone through. It outlives a killed mutation's record.
@@ -44,15 +47,14 @@ impl Note {
 
 pub fn read(link: &Link, trace: &Trace) -> Result<Marks> {
     let names = if trace.defines { &trace.names[..] } else { &[] };
-    let mut columns = [names, &names[names.len().saturating_sub(1)..]]
-        .map(|names| {
-            let selects: Vec<_> = names.iter().map(|name| definition(trace, name)).collect();
-            format!(
-                "cityHash64('', {})",
-                if selects.is_empty() { "''".into() } else { selects.join(", ") }
-            )
-        })
-        .to_vec();
+    let hash = |names: &[Name], with_uuid| {
+        let texts: String =
+            names.iter().map(|name| format!("{}, ", definition(trace, name, with_uuid))).collect();
+        format!("ifNull(cityHash64(nullIf(concat({texts}'', ''), '')), 0)")
+    };
+    // Only a swap needs the UUID, which a view's refresh changes by itself.
+    let last = &names[names.len().saturating_sub(1)..];
+    let mut columns = vec![hash(names, trace.swaps), hash(last, trace.swaps), hash(names, false)];
     match trace.mutable() {
         Some(table) => {
             let rows = mutations::rows_of(table);
@@ -76,23 +78,25 @@ pub fn read(link: &Link, trace: &Trace) -> Result<Marks> {
     let hosts =
         link.read_everywhere(&format!("SELECT {}", named.collect::<Vec<_>>().join(", ")))?;
     let marks = hosts.into_iter().map(|found| {
-        let [all, last, mutation, mutated] =
-            [0, 1, 2, 3].map(|column| found.row.number(column).unwrap_or_default());
-        (found.host, Mark { all, last, mutation, mutated, records_mutations: found.row.flag(4) })
+        let [all, last, state, mutation, mutated] =
+            [0, 1, 2, 3, 4].map(|column| found.row.number(column).unwrap_or_default());
+        (
+            found.host,
+            Mark { all, last, state, mutation, mutated, records_mutations: found.row.flag(5) },
+        )
     });
     Ok(marks.collect())
 }
 
 /// A subquery for an object's definition, which is empty if there is no such object.
-fn definition(trace: &Trace, name: &Name) -> String {
+fn definition(trace: &Trace, name: &Name, with_uuid: bool) -> String {
     let (text, rows) = match trace.kind {
         Some(Kind::Database) => {
             ("concat(name, engine_full, comment)", "databases WHERE".to_owned())
         }
         Some(Kind::Function) => ("create_query", "functions WHERE".to_owned()),
         _ => (
-            // Otherwise the UUID is left out, since a view's refresh gives its target a new one.
-            if trace.swaps {
+            if with_uuid {
                 "concat(create_table_query, toString(uuid))"
             } else {
                 "create_table_query"

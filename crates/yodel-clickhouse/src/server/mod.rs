@@ -40,7 +40,6 @@ use crate::sql::{Cursor, Name, Verb, tokenize};
 use crate::topology::Topology;
 
 struct ClickhouseServer {
-    dialect: &'static dyn Dialect,
     info: ServerInfo,
     link: Link,
     store: Store,
@@ -61,8 +60,14 @@ pub fn connect(
 ) -> Result<Box<dyn Server>> {
     let topology = Topology::read(environment.topology.as_ref())?;
     let client = Client::new(Endpoint::parse(&environment.url(role)?)?)?;
-    let mut link =
-        Link { client, topology, timeouts: environment.timeouts, readonly: 0, lease: None };
+    let mut link = Link {
+        dialect,
+        client,
+        topology,
+        timeouts: environment.timeouts,
+        readonly: 0,
+        lease: None,
+    };
     let address = link.client.endpoint().address();
     let greeting = link.read("SELECT version(), currentUser(), getSetting('readonly')")?;
     let (greeting, readonly) = greeting
@@ -83,7 +88,6 @@ pub fn connect(
         topology: Some(link.topology.to_string()),
     };
     Ok(Box::new(ClickhouseServer {
-        dialect,
         info,
         link,
         store,
@@ -158,7 +162,7 @@ impl Server for ClickhouseServer {
         live: &dyn Schema,
         differences: &[Difference],
     ) -> Result<Vec<Verdict>> {
-        settle::settle(&self.link, self.dialect, [expected, live], differences)
+        settle::settle(&self.link, [expected, live], differences)
     }
 
     fn sizes(&mut self, tables: &[String]) -> Result<BTreeMap<String, Size>> {

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use yodel_core::{Definitions, Dialect, Difference, ObjectId, Result, Schema, Verdict};
+use yodel_core::{Definitions, Difference, ObjectId, Result, Schema, Verdict};
 
 use super::link::Link;
 use crate::sql::{Cursor, Head, Kind, MAX_DEPTH, Name, Token, TokenKind, quote_literal, tokenize};
-use crate::topology::{Portable, edited};
+use crate::topology::edited;
 
 /// Under the server's `max_query_size`, which a read-only user cannot raise.
 const REQUEST_BYTES: usize = 200 << 10;
@@ -15,7 +15,6 @@ const HIDDEN: &str = "'[HIDDEN]'";
 
 pub fn settle(
     link: &Link,
-    dialect: &dyn Dialect,
     [expected, live]: [&dyn Schema; 2],
     differences: &[Difference],
 ) -> Result<Vec<Verdict>> {
@@ -29,11 +28,10 @@ pub fn settle(
     let masked: Vec<_> = masked.collect();
     let formatted = format(link, masked.iter().map(|masked| &*masked.sql))?;
 
-    let portable =
-        Portable { topology: &link.topology, database: link.database(), is_bare: &|_| true };
+    let portable = link.portable(&|_| true);
     let restore = |id: &ObjectId, sql: &str| {
         let sql = portable.of(sql, &Name::parse(&id.name)?)?.sql;
-        dialect.restore(&Definitions::from([(id.clone(), sql)]))
+        link.dialect.restore(&Definitions::from([(id.clone(), sql)]))
     };
     let mut remaining = HashMap::new();
     for (((id, _, live), masked), formatted) in pairs.into_iter().zip(&masked).zip(formatted) {

@@ -21,6 +21,8 @@ pub struct Step<'a> {
     pub link: &'a Link,
     pub trace: Trace,
     pub effect: &'a Effect,
+    /// As it was written.
+    pub sql: &'a str,
     pub rendered: Rendered,
     pub query_id: String,
     /// `None` for a step of a batch, and where there is no history.
@@ -40,12 +42,13 @@ impl<'a> Step<'a> {
         before: Option<Marks>,
         watch: &'a Watch<'a>,
     ) -> Result<Self> {
-        let started = Instant::now();
+        let (sql, started) = (statement_of(job)?, Instant::now());
         Ok(Self {
             link,
             trace,
             effect: job.effect,
-            rendered: link.topology.render(statement_of(job)?)?,
+            sql,
+            rendered: link.topology.render(sql)?,
             query_id: format!("yodel:{}", job.key),
             before,
             watch,

@@ -31,6 +31,8 @@ pub struct Trace {
     pub kind: Option<Kind>,
     /// Tables have their database.
     pub names: Vec<Name>,
+    /// The first name as it was written, if it is a table's.
+    pub written_name: Option<Name>,
     /// It changes the definitions of `names`, the last one last.
     pub defines: bool,
     /// It puts another table under a name, whose definition may be the same.
@@ -62,6 +64,7 @@ impl Trace {
         let mut trace = Self {
             verb: head.verb,
             kind: head.kind,
+            written_name: head.names.first().filter(|_| is_relation).map(|(name, _)| name.clone()),
             names: head.names.into_iter().map(qualify).collect(),
             defines: false,
             swaps: head.replaces || matches!(head.verb, Verb::Rename | Verb::Exchange),
@@ -163,20 +166,31 @@ fn literals(text: &str) -> BTreeSet<String> {
     tokens.windows(2).filter(|two| is_kept(&two[0], &two[1])).map(|two| two[1].value()).collect()
 }
 
-/// Whether a table, in the server's words, has this part.
-pub fn has_part(definition: &str, (keyword, name): &Part) -> bool {
-    let tokens = tokenize(definition);
-    let mut body = Cursor::new(definition, &tokens);
+/// An item in the brackets of a table's definition.
+pub struct Element {
+    keyword: &'static str,
+    pub name: String,
+    pub end: usize,
+}
+
+/// `definition` is in the server's words.
+pub fn elements(definition: &str, tokens: &[Token]) -> Vec<Element> {
+    let mut body = Cursor::new(definition, tokens);
     body.take_until(|ahead| ahead.at("("));
-    body.group().map(Cursor::list).unwrap_or_default().into_iter().any(|mut element| {
+    let element = |mut item: Cursor| Element {
+        end: item.range().end,
         // The server quotes every column's name, so a bare word is a keyword.
-        element.eat_any(&PARTS[1..]).unwrap_or("COLUMN") == *keyword
-            && element.identifier().is_ok_and(|found| {
-                // A Nested column is stored as `name.field`.
-                found
-                    .strip_prefix(name)
-                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-            })
+        keyword: item.eat_any(&PARTS[1..]).unwrap_or("COLUMN"),
+        name: item.identifier().unwrap_or_default(),
+    };
+    body.group().map(Cursor::list).unwrap_or_default().into_iter().map(element).collect()
+}
+
+pub fn has_part(definition: &str, (keyword, name): &Part) -> bool {
+    elements(definition, &tokenize(definition)).iter().any(|element| {
+        // A Nested column is stored as `name.field`.
+        let rest = element.name.strip_prefix(name).filter(|_| element.keyword == *keyword);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     })
 }
 
