@@ -122,6 +122,10 @@ pub struct Effect {
     /// would drop and create instead and lose data. A revert sends them.
     #[serde(skip)]
     pub undo: Vec<String>,
+    /// The objects that it drops and makes again, which keep the owner and the grants that the
+    /// server held.
+    #[serde(skip)]
+    pub remakes: Vec<ObjectId>,
 }
 
 impl Effect {
@@ -148,6 +152,7 @@ impl Effect {
         extend(&mut self.hazards, other.hazards);
         extend(&mut self.prechecks, other.prechecks);
         self.undo.splice(..0, other.undo);
+        extend(&mut self.remakes, other.remakes);
         self.opaque |= other.opaque;
         self.inserts |= other.inserts;
         self.scans |= other.scans;

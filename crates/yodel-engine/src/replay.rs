@@ -20,6 +20,9 @@ use crate::{Follower, Observer, Project, Target, data};
 /// catalog after each of a long chain would take time that grows with its square.
 const CLOSELY_WATCHED: usize = 20;
 
+/// Names a scratch database, such as a CI job's service, where no environment is given.
+const URL_VARIABLE: &str = "YODEL_REPLAY_URL";
+
 #[derive(Default)]
 pub struct ReplayOptions {
     /// `None` for a server of yodel's own.
@@ -30,6 +33,13 @@ pub struct ReplayOptions {
     pub reset_shared: Option<String>,
     /// Leave the schema there afterwards.
     pub keep: bool,
+}
+
+impl ReplayOptions {
+    fn command(&self) -> String {
+        let name = self.environment.as_ref().map(|name| format!(" {name}"));
+        format!("yodel lint --replay{}", name.unwrap_or_default())
+    }
 }
 
 #[derive(Default)]
@@ -68,14 +78,17 @@ fn replay_chain(
     options: &ReplayOptions,
     observer: &dyn Observer,
 ) -> Result<Replayed> {
-    let scratch;
+    let (given, mut scratch) =
+        (Environment::at("replay", Url::Variable(URL_VARIABLE.into())), None);
     let environment = match &options.environment {
         Some(name) => project.config.environment(name)?.clone(),
+        None if given.url(Role::Writer).is_ok() => given,
         None => {
-            scratch = project.dialect.emulator().scratch()?;
-            Environment::at("replay", Url::Written(scratch.url()))
+            let url = scratch.insert(project.dialect.emulator().scratch()?).url();
+            Environment::at("replay", Url::Written(url))
         }
     };
+    let is_borrowed = scratch.is_none();
     refuse_shared(project, &environment, options)?;
     let mut target = Target::connect(project, &environment, Role::Writer)?;
     refuse_history(&mut target)?;
@@ -86,12 +99,12 @@ fn replay_chain(
         let (scope, report) =
             (chain_scope(target, chain), Replayed { server, ..Replayed::default() });
         let mut run = Replay { target, observer, chain, scope, report, jobs: fastrand::u64(..) };
-        if options.environment.is_some() {
+        if is_borrowed {
             run.make_room(options)?;
         }
         run.chain()?;
         run.checkpoints()?;
-        if options.environment.is_some() && !options.keep {
+        if is_borrowed && !options.keep {
             run.empty()?;
         }
         Ok(run.report)
@@ -104,8 +117,9 @@ fn refuse_history(target: &mut Target) -> Result<()> {
         return Ok(());
     }
     let name = &target.environment.name;
-    Err(Error::refused(format!("{name} has a history, so it is no scratch database"))
-        .hint("run `yodel lint --replay`, which starts a server of its own"))
+    Err(Error::refused(format!("{name} has a history, so it is no scratch database")).hint(
+        format!("run `yodel lint --replay` without {URL_VARIABLE}: it starts a server of its own"),
+    ))
 }
 
 fn refuse_shared(project: &Project, own: &Environment, options: &ReplayOptions) -> Result<()> {
@@ -114,7 +128,7 @@ fn refuse_shared(project: &Project, own: &Environment, options: &ReplayOptions) 
         let address = url.split_once("://")?.1.split('?').next()?;
         Some(address.rsplit('@').next()?.trim_end_matches('/').replace("localhost", "127.0.0.1"))
     };
-    let Some(ours) = database(own, Role::Writer).filter(|_| options.environment.is_some()) else {
+    let Some(ours) = database(own, Role::Writer) else {
         return Ok(());
     };
     let shares = |other: &&Environment| {
@@ -128,7 +142,8 @@ fn refuse_shared(project: &Project, own: &Environment, options: &ReplayOptions) 
         Some(Environment { name: other, .. }) => {
             let name = &own.name;
             Err(Error::refused(format!("{name} is the database of {other} too")).hint(format!(
-                "to drop what it holds, run `yodel lint --replay {name} --reset-shared {other}`"
+                "to drop what it holds, run `{} --reset-shared {other}`",
+                options.command()
             )))
         }
         None => Ok(()),
@@ -154,7 +169,7 @@ impl Replay<'_, '_> {
         let Some(first) = held.keys().next() else { return Ok(()) };
         let (name, count) = (&self.target.environment.name, counted(held.len(), "object"));
         Err(Error::refused(format!("{name} is not empty: it holds {count}, such as {first}"))
-            .hint(format!("to drop them and their rows, run `yodel lint --replay {name} --reset`")))
+            .hint(format!("to drop them and their rows, run `{} --reset`", options.command())))
     }
 
     fn empty(&mut self) -> Result<()> {

@@ -2,6 +2,12 @@
 
 pub mod catalog;
 pub mod connection;
+mod dialect;
 pub mod emulator;
+mod lint;
+pub mod model;
 pub mod server;
+mod settle;
 pub mod sql;
+
+pub use dialect::Postgres;

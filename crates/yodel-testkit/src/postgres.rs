@@ -1,5 +1,7 @@
 //! Real PostgreSQL servers that end with the test process, and a fresh database per test.
 
+pub mod oracle;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;

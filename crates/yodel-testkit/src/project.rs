@@ -106,6 +106,24 @@ impl Project {
         report["migration"]["id"].as_str().expect("a migration was written").to_owned()
     }
 
+    /// Does `work` as on a git branch that lacks some migrations.
+    pub fn beside<T>(&self, hidden: &[&str], work: impl FnOnce() -> T) -> T {
+        hidden.iter().for_each(|id| self.rename_migration(id, &format!(".{id}")));
+        let result = work();
+        hidden.iter().for_each(|id| self.rename_migration(&format!(".{id}"), id));
+        result
+    }
+
+    /// yodel does not see a folder whose name starts with a dot.
+    pub fn rename_migration(&self, from: &str, to: &str) {
+        let directory = self.path().join("migrations");
+        fs::rename(directory.join(from), directory.join(to)).unwrap();
+    }
+
+    pub fn delete_migration(&self, id: &str) {
+        fs::remove_dir_all(self.path().join("migrations").join(id)).unwrap();
+    }
+
     pub fn sql_of(&self, id: &str) -> String {
         self.read(&format!("migrations/{id}/migration.sql"))
     }

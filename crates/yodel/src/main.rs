@@ -75,8 +75,7 @@ impl Context {
 pub fn dialect(name: DialectName) -> Result<&'static dyn Dialect> {
     let missing = || Err(yodel_core::Error::new(format!("this build has no {name} dialect")));
     match name {
-        DialectName::Postgres => missing(),
-
+        DialectName::Postgres => Ok(&yodel_postgres::Postgres),
         DialectName::Clickhouse => missing(),
     }
 }

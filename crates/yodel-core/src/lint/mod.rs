@@ -1,11 +1,13 @@
 //! The vocabulary of lint: rules with their pages, and what a dialect finds in a schema.
 
+mod names;
 pub mod rules;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::names::Names;
 use crate::{ObjectId, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

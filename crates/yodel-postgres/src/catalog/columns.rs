@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use yodel_core::data::WORKING_MARK;
+
 use super::constraints::Constraint;
 use super::output::{PG_CLASS, clause, foreign_options, listed, parameters};
 use super::relations::Table;
@@ -33,7 +35,7 @@ pub struct Column<'a> {
 /// Each relation's columns, in order.
 pub fn by_relation(rows: &[Record]) -> Result<HashMap<Oid, Vec<Column<'_>>>, Setback> {
     let mut columns = HashMap::<_, Vec<_>>::new();
-    for row in rows {
+    for row in rows.iter().filter(|row| !row.text(2).contains(WORKING_MARK)) {
         columns.entry(oid(row, 0)).or_default().push(Column {
             number: row.number(1).unwrap_or_default(),
             name: row.text(2),
@@ -84,7 +86,7 @@ impl<'a> Table<'a> {
         let mut definitions = Vec::new();
         for column in self.columns {
             let parent = inherited.get(column.name).copied();
-            let is_listed = lists_columns && (column.is_local || self.stands_apart);
+            let is_listed = lists_columns && (column.is_local || self.is_partition);
             let constraint = constraints.get(&column.number).copied();
             let not_null = self.not_null(column, parent.filter(|_| !is_listed), constraint);
             if is_listed {
@@ -99,7 +101,7 @@ impl<'a> Table<'a> {
 
     /// Of several parents' columns of one name, the server takes the default that there is.
     fn inherited_columns(&self) -> HashMap<&'a str, &'a Column<'a>> {
-        let parents = self.relation.parents.iter().filter(|_| !self.stands_apart);
+        let parents = self.relation.parents.iter().filter(|_| !self.is_partition);
         let mut inherited = HashMap::<_, &Column>::new();
         for column in parents.filter_map(|(oid, _)| self.parts.columns.get(oid)).flatten() {
             let kept = inherited.entry(column.name).or_insert(column);
@@ -128,7 +130,7 @@ impl<'a> Table<'a> {
         let usual_name = format!("{}_{}_not_null", self.relation.bare_name, column.name);
         let named = format!("CONSTRAINT {} NOT NULL", quote_ident(constraint.name));
         let no_inherit = if constraint.no_inherit { " NO INHERIT" } else { "" };
-        if !constraint.is_own && !self.stands_apart {
+        if !constraint.is_own && !self.is_partition {
             NotNull::No
         } else if !constraint.is_valid {
             NotNull::NotValid(format!("{named} {}{no_inherit} NOT VALID", quote_ident(column.name)))

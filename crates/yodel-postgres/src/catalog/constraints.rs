@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use yodel_core::data::WORKING_MARK;
+
 use super::indexes::Index;
 use super::output::{PG_CONSTRAINT, listed, parameters};
 use super::relations::Table;
@@ -28,7 +30,7 @@ pub struct Constraint<'a> {
 /// Each table's constraints, by name.
 pub fn by_relation(rows: &[Record]) -> Result<HashMap<Oid, Vec<Constraint<'_>>>, Setback> {
     let mut constraints = HashMap::<_, Vec<_>>::new();
-    for row in rows {
+    for row in rows.iter().filter(|row| !row.text(2).contains(WORKING_MARK)) {
         constraints.entry(oid(row, 0)).or_default().push(Constraint {
             oid: oid(row, 1),
             name: row.text(2),
@@ -56,15 +58,6 @@ impl Constraint<'_> {
         matches!(self.kind, 'p' | 'u' | 'x').then_some(self.index)
     }
 
-    /// The end of the name that the server gives its index.
-    pub fn index_suffix(&self) -> &'static str {
-        match self.kind {
-            'p' => "pkey",
-            'x' => "excl",
-            _ => "key",
-        }
-    }
-
     /// The server prints the storage parameters of an exclusion's index, but not of a key's.
     fn definition_with(&self, index: Option<&Index>) -> String {
         let options =
@@ -83,7 +76,7 @@ impl Table<'_> {
         for constraint in self.constraints {
             let name = quote_ident(constraint.name);
             let index = constraint.own_index().and_then(|oid| self.parts.indexes.get(oid));
-            if constraint.kind != 'n' && (constraint.is_own || self.stands_apart) {
+            if constraint.kind != 'n' && (constraint.is_own || self.is_partition) {
                 let is_invalid = index.is_some_and(|index| !index.is_valid);
                 let alter = self.alter(is_invalid);
                 let definition = constraint.definition_with(index);

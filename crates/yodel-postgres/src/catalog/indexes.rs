@@ -1,4 +1,4 @@
-//! Indexes: objects of their own, unless a constraint owns them or a partition inherits them.
+//! Indexes: objects of their own, unless a constraint owns them.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use yodel_core::ObjectId;
 use super::inventory::Relation;
 use super::output::{Output, PG_CLASS, Statements};
 use super::relations::Table;
-use super::{Oid, Setback, json, oid, printed};
+use super::{Oid, Setback, is_left_out, json, oid, printed};
 use crate::server::Record;
 use crate::sql::qualified;
 
@@ -20,9 +20,8 @@ pub struct Index<'a> {
     pub is_replica_identity: bool,
     pub options: Vec<String>,
     tablespace: Option<&'a str>,
-    /// On a partition: the index that this one is attached to, that one's name, and the names
-    /// of the columns as the server joins them to name an index.
-    parent: Option<(Oid, String, String)>,
+    /// On a partition, the index that this one is attached to.
+    parent: Option<&'a str>,
     /// Column numbers and their statistics targets.
     statistics: Vec<(i32, i32)>,
 }
@@ -46,7 +45,7 @@ impl<'a> Indexes<'a> {
                 is_replica_identity: row.flag(6),
                 options: json(row, 7).unwrap_or_default(),
                 tablespace: row.get(8),
-                parent: json(row, 9),
+                parent: row.get(9),
                 statistics: json(row, 10).unwrap_or_default(),
             };
             indexes.by_relation.entry(oid(row, 0)).or_default().push(index.oid);
@@ -63,21 +62,6 @@ impl<'a> Indexes<'a> {
         self.by_relation.get(&relation).into_iter().flatten().filter_map(|oid| self.get(*oid))
     }
 
-    /// Whether making the partition would give it exactly this index. `suffix` ends its name.
-    pub fn is_implied(&self, index: &Index, table: &Relation, suffix: &str) -> bool {
-        let Some((parent, _, columns)) = &index.parent else { return false };
-        let usual_name = match suffix {
-            "pkey" => format!("{}_pkey", table.bare_name),
-            _ => format!("{}_{columns}_{suffix}", table.bare_name),
-        };
-        let is_copy = |parent: &Index| {
-            parent.is_valid
-                && (&parent.options, parent.tablespace, &parent.statistics)
-                    == (&index.options, index.tablespace, &index.statistics)
-        };
-        index.name == usual_name && self.get(*parent).is_none_or(is_copy)
-    }
-
     /// Adds the indexes of `table` that no constraint owns.
     pub fn write(&self, table: &Relation, owned: &[Oid], output: &mut Output) {
         for index in self.on(table.oid) {
@@ -88,7 +72,7 @@ impl<'a> Indexes<'a> {
                 }
                 continue;
             }
-            if output.scope.ignores(&format!("{}.{}", table.namespace, index.name)) {
+            if is_left_out(output.scope, &format!("{}.{}", table.namespace, index.name)) {
                 continue;
             }
             if !index.is_valid {
@@ -97,10 +81,8 @@ impl<'a> Indexes<'a> {
             // What a failed build left, or a running one has made so far, is not yet an index.
             // A partitioned one is INVALID only until each partition's is attached.
             let is_unfinished = !index.is_valid && table.relkind != 'p';
-            let is_inherited = self.is_implied(index, table, "idx")
-                && !output.remarks.exist((PG_CLASS, index.oid, 0));
-            if !is_unfinished && !is_inherited {
-                let sql = index.create(&id.name, table);
+            if !is_unfinished {
+                let sql = index.create(&id.name);
                 output.object(id, (PG_CLASS, index.oid), sql);
             }
         }
@@ -108,19 +90,10 @@ impl<'a> Indexes<'a> {
 }
 
 impl Index<'_> {
-    fn create(&self, name: &str, table: &Relation) -> Statements {
-        let mut sql = Statements::default();
-        if table.relkind == 'p' && self.is_valid {
-            // The server says ONLY of every partitioned index. The name before it may say so too.
-            let after_name = "CREATE INDEX ".len() + self.name.len();
-            let (start, rest) =
-                self.definition.split_at(self.definition.floor_char_boundary(after_name));
-            sql.push(format_args!("{start}{}", rest.replacen(" ON ONLY ", " ON ", 1)));
-        } else {
-            sql.push(self.definition);
-        }
+    fn create(&self, name: &str) -> Statements {
+        let mut sql = Statements::of(self.definition);
         self.write_settings(name, &mut sql);
-        if let Some((_, parent, _)) = &self.parent {
+        if let Some(parent) = self.parent {
             sql.push(format_args!("ALTER INDEX {parent} ATTACH PARTITION {name}"));
         }
         sql

@@ -6,7 +6,7 @@ use yodel_core::{ObjectId, Scope};
 
 use super::kinds::{KINDS, Kind};
 use super::output::{Output, PG_NAMESPACE, Statements};
-use super::{Oid, json, letter, oid};
+use super::{Oid, is_left_out, json, letter, oid};
 use crate::server::{Failure, Record, Session};
 use crate::sql::{qualified, quote_ident, quote_literal};
 
@@ -109,7 +109,7 @@ impl Inventory {
         let mut results = session.query_each(&queries.join(";\n"))?.into_iter();
         let mut next = || results.next().unwrap_or_default();
         let namespaces: BTreeMap<_, _> = (next().iter())
-            .filter(|row| !scope.ignores(row.text(1)))
+            .filter(|row| !is_left_out(scope, row.text(1)))
             .map(|row| {
                 (oid(row, 0), Namespace { name: row.text(1).into(), is_member: row.flag(2) })
             })
@@ -132,7 +132,7 @@ impl Inventory {
                 partitions.entry(*parent).or_default().push(table.oid);
             }
         }
-        let ignored = self.tables().filter(|table| scope.ignores(&table.plain_name()));
+        let ignored = self.tables().filter(|table| is_left_out(scope, &table.plain_name()));
         let mut ignored: Vec<_> = ignored.map(|table| table.oid).collect();
         while let Some(table) = ignored.pop() {
             self.relations.remove(&table);

@@ -9,7 +9,7 @@ use yodel_core::ObjectId;
 
 use super::inventory::Inventory;
 use super::output::{Output, Statements};
-use super::{Setback, oid, printed};
+use super::{Setback, is_left_out, oid, printed};
 use crate::server::Record;
 use crate::sql::quote_ident;
 
@@ -179,7 +179,7 @@ impl Kind {
                 (None, None) if bare.is_empty() => (suffix.to_owned(), suffix.to_owned()),
                 (None, None) => (own, bare.to_owned()),
             };
-            if output.scope.ignores(&plain) {
+            if is_left_out(output.scope, &plain) {
                 continue;
             }
             let sql = printed(row, 7)?;

@@ -13,6 +13,7 @@ mod output;
 mod relations;
 mod sequences;
 
+use yodel_core::data::WORKING_MARK;
 use yodel_core::{Catalog, Error, Result, Scope};
 
 use self::inventory::Inventory;
@@ -147,6 +148,11 @@ fn explain(session: &mut Session, setback: Setback) -> Error {
         Setback::Vanished => Error::new("objects were dropped each time that yodel read them")
             .hint("run this again; if they are someone else's, add them to `ignore`"),
     }
+}
+
+/// `name` is unquoted, with its schema.
+fn is_left_out(scope: &Scope, name: &str) -> bool {
+    name.contains(WORKING_MARK) || scope.ignores(name)
 }
 
 fn oid_array(oids: impl Iterator<Item = Oid>) -> String {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use super::Oid;
 use super::columns::Column;
 use super::constraints::Constraint;
 use super::indexes::Indexes;
@@ -11,6 +10,7 @@ use super::output::{
     Output, PG_CLASS, Remarks, Statements, clause, foreign_options, listed, parameters,
 };
 use super::sequences::{Sequence, Sequences};
+use super::{Oid, is_left_out};
 use crate::sql::quote_ident;
 
 pub struct Parts<'a> {
@@ -35,7 +35,7 @@ impl Parts<'_> {
         for sequence in &self.sequences.plain {
             let relation = sequence.relation;
             let sql = self.sequence(sequence, inventory);
-            if let Some(sql) = sql.filter(|_| !output.scope.ignores(&relation.plain_name())) {
+            if let Some(sql) = sql.filter(|_| !is_left_out(output.scope, &relation.plain_name())) {
                 output.object(relation.id.clone(), (PG_CLASS, relation.oid), sql);
             }
         }
@@ -63,25 +63,6 @@ impl Parts<'_> {
     fn constraints_of(&self, relation: Oid) -> &[Constraint<'_>] {
         self.constraints.get(&relation).map_or(&[], Vec::as_slice)
     }
-
-    /// Whether `PARTITION OF` would give a partition other names or another order of columns
-    /// than it has, as it may when it was made by itself and then attached.
-    fn stands_apart(&self, partition: &Relation) -> bool {
-        let Some((parent, _)) = partition.parents.first().filter(|_| partition.bound.is_some())
-        else {
-            return false;
-        };
-        let names = |relation| self.columns_of(relation).iter().map(|column| column.name);
-        let parents = self.constraints_of(*parent);
-        let is_implied = |constraint: &Constraint| match constraint.own_index() {
-            Some(oid) => self.indexes.get(oid).is_some_and(|index| {
-                self.indexes.is_implied(index, partition, constraint.index_suffix())
-            }),
-            None => parents.binary_search_by_key(&constraint.name, |found| found.name).is_ok(),
-        };
-        let mut inherited = self.constraints_of(partition.oid).iter().filter(|found| !found.is_own);
-        !names(partition.oid).eq(names(*parent)) || !inherited.all(is_implied)
-    }
 }
 
 /// A table or a view while its statements are written.
@@ -91,8 +72,8 @@ pub struct Table<'a> {
     pub constraints: &'a [Constraint<'a>],
     pub parts: &'a Parts<'a>,
     pub remarks: &'a Remarks<'a>,
-    /// A partition that is written in full and then attached, as `pg_dump` writes them all.
-    pub stands_apart: bool,
+    /// A partition is written in full and then attached, as `pg_dump` writes it.
+    pub is_partition: bool,
     /// The statements that follow its `CREATE`.
     pub sql: Statements,
 }
@@ -105,7 +86,7 @@ impl<'a> Table<'a> {
             constraints: parts.constraints_of(relation.oid),
             parts,
             remarks,
-            stands_apart: parts.stands_apart(relation),
+            is_partition: relation.bound.is_some(),
             sql: Statements::default(),
         }
     }
@@ -161,9 +142,6 @@ impl<'a> Table<'a> {
             columns => format!(" (\n    {}\n)", columns.join(",\n    ")),
         };
         let shape = match (&relation.bound, &relation.of_type) {
-            (Some(bound), _) if !self.stands_apart => {
-                format!(" PARTITION OF {} {bound}", parents.concat())
-            }
             (_, Some(of_type)) => format!(" OF {of_type}"),
             (Some(_), None) => list,
             (None, None) => list + &listed("INHERITS", &parents),
@@ -180,9 +158,7 @@ impl<'a> Table<'a> {
 
     fn write_table_settings(&mut self) {
         let relation = self.relation;
-        if let (true, Some(bound), [(_, parent)]) =
-            (self.stands_apart, &relation.bound, &relation.parents[..])
-        {
+        if let (Some(bound), [(_, parent)]) = (&relation.bound, &relation.parents[..]) {
             let name = &relation.id.name;
             self.sql
                 .push(format_args!("ALTER TABLE ONLY {parent} ATTACH PARTITION {name} {bound}"));

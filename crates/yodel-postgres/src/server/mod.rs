@@ -108,11 +108,11 @@ impl Server for Live {
 
     fn settle(
         &mut self,
-        _expected: &dyn Schema,
-        _live: &dyn Schema,
+        expected: &dyn Schema,
+        live: &dyn Schema,
         differences: &[Difference],
     ) -> Result<Vec<Verdict>> {
-        Ok(vec![Verdict::Unknown("the server was not asked".to_owned()); differences.len()])
+        crate::settle::settle(&mut self.session, expected, live, differences)
     }
 
     fn sizes(&mut self, tables: &[String]) -> Result<BTreeMap<String, Size>> {

@@ -8,6 +8,8 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use pg_query::NodeEnum;
 use pg_query::protobuf::ParseResult;
 use prost::Message;
+use serde::Deserialize;
+use serde_json::Value;
 use yodel_core::Error;
 
 /// How deep an expression may nest. Each term of `a + b + c + …` is one level.
@@ -61,6 +63,35 @@ fn parse_all(sql: &str) -> Result<ParseResult, SyntaxError> {
     }
 }
 
+/// Finds a syntax error, at a fraction of the cost of building the tree.
+pub fn check(sql: &str) -> Result<(), SyntaxError> {
+    if pg_query::split_with_parser(sql).is_ok() { Ok(()) } else { parse(sql).map(drop) }
+}
+
+/// One statement as a tree of JSON, for walks that must reach every kind of node.
+pub fn tree(sql: &str) -> Result<Value, SyntaxError> {
+    let malformed = |cause: &dyn ToString| located(sql, &cause.to_string(), 0);
+    let input = CString::new(sql).map_err(|cause| malformed(&cause))?;
+    // SAFETY: as in `parse_all`. The result holds either an error or a C string.
+    let mut parsed = unsafe {
+        let result = pg_query_parse(input.as_ptr());
+        let parsed = match result.error.as_ref() {
+            Some(error) => {
+                Err(located(sql, &CStr::from_ptr(error.message).to_string_lossy(), error.position))
+            }
+            None => {
+                let json = CStr::from_ptr(result.json).to_bytes();
+                let mut reader = serde_json::Deserializer::from_slice(json);
+                reader.disable_recursion_limit();
+                Value::deserialize(&mut reader).map_err(|cause| malformed(&cause))
+            }
+        };
+        pg_query_free_parse_result(result);
+        parsed?
+    };
+    Ok(parsed.pointer_mut("/stmts/0/stmt").map(Value::take).unwrap_or_default())
+}
+
 /// `position` counts characters from 1.
 fn located(sql: &str, message: &str, position: c_int) -> SyntaxError {
     let characters = usize::try_from(position - 1).unwrap_or(0);
@@ -99,7 +130,17 @@ struct RawResult {
     error: *const RawError,
 }
 
+/// `PgQueryParseResult` in pg_query.h.
+#[repr(C)]
+struct RawJson {
+    json: *const c_char,
+    stderr: *const c_char,
+    error: *const RawError,
+}
+
 unsafe extern "C" {
+    fn pg_query_parse(input: *const c_char) -> RawJson;
+    fn pg_query_free_parse_result(result: RawJson);
     fn pg_query_parse_protobuf(input: *const c_char) -> RawResult;
     fn pg_query_free_protobuf_parse_result(result: RawResult);
 }

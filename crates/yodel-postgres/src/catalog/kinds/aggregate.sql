@@ -1,5 +1,5 @@
 SELECT 'aggregate',
-  '(' || coalesce(nullif(oidvectortypes(o.proargtypes), ''), '*') || ')',
+  '(' || oidvectortypes(o.proargtypes) || ')',
   'CREATE AGGREGATE ' || o.name
   || '(' || CASE o.pronargs WHEN 0 THEN '*' ELSE pg_get_function_arguments(o.oid) END || E') (\n    '
   || concat_ws(E',\n    ',

@@ -3,5 +3,5 @@ SELECT 'transform', target, 'CREATE TRANSFORM ' || target || ' (' || concat_ws('
     'TO SQL WITH FUNCTION ' || nullif(o.trftosql, 0)::regprocedure
   ) || ')'
 FROM pg_language l,
-  concat('for ', format_type(o.trftype, NULL), ' language ', quote_ident(l.lanname)) target
+  concat('FOR ', format_type(o.trftype, NULL), ' LANGUAGE ', quote_ident(l.lanname)) target
 WHERE l.oid = o.trflang

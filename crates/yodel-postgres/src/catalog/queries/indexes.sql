@@ -4,14 +4,9 @@ SELECT i.indrelid, i.indexrelid, c.relname,
   CASE WHEN c.reltablespace <> 0 THEN
     (SELECT quote_ident(spcname) FROM pg_tablespace WHERE oid = c.reltablespace)
   END,
-  CASE WHEN c.relispartition THEN (
-    SELECT json_build_array(
-      inhparent::int8,
-      inhparent::regclass::text,
-      (SELECT string_agg(attname, '_' ORDER BY attnum) FROM pg_attribute WHERE attrelid = i.indexrelid)
-    )
-    FROM pg_inherits WHERE inhrelid = i.indexrelid
-  ) END,
+  CASE WHEN c.relispartition THEN
+    (SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = i.indexrelid)
+  END,
   CASE WHEN i.indexprs IS NOT NULL THEN (
     SELECT json_agg(json_build_array(attnum, attstattarget) ORDER BY attnum)
     FROM pg_attribute WHERE attrelid = i.indexrelid AND attstattarget >= 0

@@ -1,0 +1,160 @@
+//! The steps from one schema to another.
+//!
+//! `renames` goes first, on a copy of the model. `takedown` then finds what has to be made again,
+//! `objects` and `tables` write one operation for each change, and `order` sorts those by what
+//! they need of each other.
+
+mod columns;
+mod constraints;
+mod objects;
+mod operation;
+mod order;
+mod rebuild;
+mod renames;
+mod tables;
+mod takedown;
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+use yodel_core::{Action, Diff, Error, Result};
+
+use self::operation::Operation;
+use self::takedown::Takedown;
+use super::kinds::table::Table;
+use super::{Catalog, Key, Kind, Model, run};
+
+/// A change to a parent reaches the tables under it, and the next round undoes what they override.
+const ROUNDS: usize = 4;
+
+pub fn between(from: &Model, to: &Model) -> Result<Diff> {
+    let mut draft =
+        Draft { now: Cow::Borrowed(from), target: &to.catalog, diff: Diff::default(), followed: 0 };
+    for _ in 0..ROUNDS {
+        if draft.changed().is_empty() {
+            break;
+        }
+        draft.rename()?;
+        let changed = draft.changed();
+        let steps = plan(&draft.now.catalog, draft.target, &changed, &mut draft.diff.hints)?;
+        let has_family = |catalog: &Catalog, key: &Key| {
+            let table = catalog.get(key).and_then(|object| object.host()).unwrap_or(&key.name);
+            catalog.table(table).is_some_and(|body| {
+                !body.parents.is_empty()
+                    || body.of_type.is_some()
+                    || !catalog.children(table).is_empty()
+            })
+        };
+        let may_go_on = changed.iter().any(|key| {
+            has_family(&draft.now.catalog, key)
+                || has_family(draft.target, key)
+                || key.kind == Kind::Operator
+        });
+        draft.diff.actions.extend(steps.into_iter().map(Action::Sql));
+        if !may_go_on {
+            break;
+        }
+        draft.follow()?;
+    }
+    Ok(draft.diff)
+}
+
+/// The steps so far, and the schema after them.
+struct Draft<'a> {
+    now: Cow<'a, Model>,
+    target: &'a Catalog,
+    diff: Diff,
+    /// How many of the steps `now` has run.
+    followed: usize,
+}
+
+impl Draft<'_> {
+    fn follow(&mut self) -> Result<()> {
+        for action in &self.diff.actions[self.followed..] {
+            let statements = action.statements();
+            run::step(self.now.to_mut(), statements).map_err(|error| {
+                unwritable(format!("{} in: {}", error.message, statements.join("; ")))
+            })?;
+        }
+        self.followed = self.diff.actions.len();
+        Ok(())
+    }
+
+    /// The objects that differ. A role is never dropped.
+    fn changed(&self) -> BTreeSet<Key> {
+        let (now, target) = (&self.now.catalog, self.target);
+        let wanted: Vec<_> = target.objects().collect();
+        let differs = |new: &&&std::sync::Arc<super::Object>| {
+            now.get(&new.key)
+                .is_none_or(|old| !old.is_same(new) || *old.privileges != *new.privileges)
+        };
+        let changed: Vec<_> =
+            wanted.par_iter().with_min_len(256).filter(differs).map(|object| &object.key).collect();
+        let gone = now
+            .objects()
+            .map(|object| &object.key)
+            .filter(|key| key.kind != Kind::Role && target.get(key).is_none());
+        changed.into_iter().chain(gone).cloned().collect()
+    }
+}
+
+fn unwritable(cause: String) -> Error {
+    Error::new(format!("yodel cannot write this change: {cause}"))
+        .hint("split it in two, or write it by hand with `yodel new <name> --sql`")
+}
+
+/// One round's operations, while they are written.
+struct Planner<'a> {
+    now: &'a Catalog,
+    target: &'a Catalog,
+    down: &'a Takedown,
+    /// Objects that stand in a circle, and so are made or dropped a part at a time.
+    split: &'a BTreeSet<Key>,
+    operations: Vec<Operation>,
+    hints: Vec<String>,
+}
+
+impl<'a> Planner<'a> {
+    fn table_in(catalog: &'a Catalog, key: &Key) -> Option<&'a Table> {
+        catalog.get(key)?.body.get()
+    }
+}
+
+fn plan(
+    now: &Catalog,
+    target: &Catalog,
+    changed: &BTreeSet<Key>,
+    hints: &mut Vec<String>,
+) -> Result<Vec<Vec<String>>> {
+    let down = Takedown::of(now, target, changed)?;
+    let mut split = BTreeSet::new();
+    loop {
+        let mut planner = Planner {
+            now,
+            target,
+            down: &down,
+            split: &split,
+            operations: Vec::new(),
+            hints: Vec::new(),
+        };
+        for key in changed.iter().chain(down.keys()).collect::<BTreeSet<_>>() {
+            planner.object(key)?;
+        }
+        let Planner { operations, hints: found, .. } = planner;
+        let circle = match order::steps(&operations, now.objects().count() == 1) {
+            Ok(steps) => {
+                hints.extend(found);
+                return Ok(steps);
+            }
+            Err(circle) => circle,
+        };
+        if circle.is_subset(&split) {
+            return Err(Error::new(format!(
+                "these need each other, so none can be made or dropped first: {}",
+                super::name::join(&circle, ", ")
+            )));
+        }
+        split.extend(circle);
+    }
+}

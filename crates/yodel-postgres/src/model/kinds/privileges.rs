@@ -1,0 +1,406 @@
+//! The privileges in effect on an object, those that it starts with included. Its owner's are not.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pg_query::NodeEnum;
+use pg_query::protobuf::{GrantStmt, GrantTargetType, ObjectType};
+use yodel_core::lint::rules::PG_ACCESS;
+use yodel_core::{Difference, ObjectId};
+
+use super::default_privileges;
+use super::table::Table;
+use crate::model::name::{PUBLIC, join, quoted_list};
+use crate::model::object::pairs;
+use crate::model::run::{Ran, Run, invalid, required, rules};
+use crate::model::{Catalog, Key, Kind, Name, Object};
+use crate::sql::{each, quote_ident, role, strings};
+
+pub const EVERYONE: &str = "PUBLIC";
+
+/// Only PostgreSQL 17 and later know the word, so it is written as part of `ALL`.
+const MAINTAIN: &str = "MAINTAIN";
+
+/// A grantee as SQL, a column or `""`, and a privilege.
+type Entry = (String, String, &'static str);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Privileges {
+    /// Each with its grant option.
+    pub held: BTreeMap<Entry, bool>,
+    /// `CREATE` on the schema `public` is revoked. Before 15, everyone starts with it.
+    closed: bool,
+}
+
+/// The word after `ON`, and what `ALL` stands for.
+pub fn vocabulary(kind: Kind) -> Option<(&'static str, &'static [&'static str])> {
+    const ON_TABLE: &[&str] =
+        &["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE", "REFERENCES", "TRIGGER", MAINTAIN];
+    Some(match kind {
+        _ if kind.has_rows() => ("TABLE", ON_TABLE),
+        Kind::Sequence => ("SEQUENCE", &["SELECT", "UPDATE", "USAGE"]),
+        Kind::Function | Kind::Aggregate => ("FUNCTION", &["EXECUTE"]),
+        Kind::Procedure => ("PROCEDURE", &["EXECUTE"]),
+        Kind::Type | Kind::Domain => ("TYPE", &["USAGE"]),
+        Kind::Schema => ("SCHEMA", &["USAGE", "CREATE"]),
+        Kind::Language => ("LANGUAGE", &["USAGE"]),
+        Kind::Wrapper => ("FOREIGN DATA WRAPPER", &["USAGE"]),
+        Kind::Server => ("FOREIGN SERVER", &["USAGE"]),
+        _ => return None,
+    })
+}
+
+const ON_COLUMN: &[&str] = &["SELECT", "INSERT", "UPDATE", "REFERENCES"];
+
+/// The statements between two sets of privileges.
+#[derive(Default)]
+pub struct Regrant {
+    /// With any grant that gives back what one of them takes along.
+    pub revokes: Vec<String>,
+    pub grants: Vec<String>,
+}
+
+impl Privileges {
+    pub fn built_in(kind: Kind) -> Self {
+        let privilege = match kind.space() {
+            Kind::Function => Some("EXECUTE"),
+            Kind::Type | Kind::Language => Some("USAGE"),
+            _ => None,
+        };
+        let held =
+            privilege.map(|privilege| ((EVERYONE.to_owned(), String::new(), privilege), false));
+        Self { held: held.into_iter().collect(), closed: false }
+    }
+
+    /// Those of a new object, under the default privileges of a catalog.
+    pub fn initial(key: &Key, defaults: Option<&Catalog>) -> Self {
+        if key.kind == Kind::Schema && key.name.name == PUBLIC {
+            return Self::built_in(Kind::Type);
+        }
+        defaults
+            .and_then(|catalog| default_privileges::for_new(key, catalog))
+            .unwrap_or_else(|| Self::built_in(key.kind))
+    }
+
+    pub fn for_columns_of(&self, object: &Object) -> Self {
+        let (mut kept, table) = (self.clone(), object.body.get::<Table>());
+        kept.held.retain(|(_, column, _), _| {
+            column.is_empty() || table.is_some_and(|table| table.columns.contains_key(column))
+        });
+        kept
+    }
+
+    /// Those that `other` has too.
+    pub fn within(&self, other: &Self) -> Self {
+        let shared = self.held.iter().filter_map(|(entry, option)| {
+            Some((entry.clone(), *option && *other.held.get(entry)?))
+        });
+        Self { held: shared.collect(), closed: false }
+    }
+
+    /// With `None`, the column is gone.
+    pub fn rename_column(&mut self, old: &str, new: Option<&str>) {
+        let moved: Vec<_> = self.held.extract_if(.., |(_, column, _), _| column == old).collect();
+        self.held.extend(moved.into_iter().filter_map(|((grantee, _, privilege), option)| {
+            Some(((grantee, new?.to_owned(), privilege), option))
+        }));
+    }
+
+    /// Follows a `GRANT` or a `REVOKE`. Returns whether it took anything away.
+    pub fn follow(&mut self, statement: &GrantStmt, kind: Kind) -> Ran<bool> {
+        let (word, all) = required(vocabulary(kind))?;
+        let mut named: Vec<(String, &'static str)> = Vec::new();
+        for written in each!(statement.privileges, AccessPriv) {
+            let (name, columns) = (written.priv_name.to_uppercase(), strings(&written.cols));
+            let known = if columns.is_empty() { all } else { ON_COLUMN };
+            let privileges: Vec<_> =
+                known.iter().filter(|known| name.is_empty() || **known == name).collect();
+            if privileges.is_empty() && kind != Kind::Sequence {
+                return Err(invalid(format!(
+                    "{name} is not a privilege on a {}",
+                    word.to_lowercase()
+                )));
+            }
+            for column in if columns.is_empty() { vec![String::new()] } else { columns } {
+                named.extend(privileges.iter().map(|privilege| (column.clone(), **privilege)));
+            }
+        }
+        if statement.privileges.is_empty() {
+            named.extend(all.iter().map(|privilege| (String::new(), *privilege)));
+        }
+        let before = self.held.clone();
+        for grantee in each!(statement.grantees, RoleSpec).map(role) {
+            for (column, privilege) in &named {
+                let entry = (grantee.clone(), column.clone(), *privilege);
+                match statement.is_grant {
+                    true => *self.held.entry(entry).or_default() |= statement.grant_option,
+                    false => self.revoke(&entry, statement.grant_option),
+                }
+            }
+        }
+        Ok(!statement.is_grant && self.held != before)
+    }
+
+    /// On a table, it also reaches each column.
+    fn revoke(&mut self, (grantee, column, privilege): &Entry, only_option: bool) {
+        self.held.retain(|held, option| {
+            let is_hit = held.0 == *grantee
+                && held.2 == *privilege
+                && (column.is_empty() || held.1 == *column);
+            *option &= !is_hit;
+            only_option || !is_hit
+        });
+    }
+
+    /// `on` is what follows `ON`.
+    pub fn since(&self, old: &Self, kind: Kind, on: &str) -> Regrant {
+        let (mut regrant, mut now) = (Regrant::default(), old.clone());
+        let all = vocabulary(kind).map_or(&[][..], |(_, all)| all);
+        let grantees: BTreeSet<_> =
+            old.held.keys().chain(self.held.keys()).map(|(grantee, ..)| grantee).collect();
+        for grantee in grantees {
+            let whole = || {
+                all.iter()
+                    .map(|privilege| (grantee.clone(), String::new(), *privilege))
+                    .collect::<Vec<_>>()
+            };
+            let or_all = |entries: Vec<Entry>| {
+                if entries.iter().any(|entry| entry.2 == MAINTAIN) {
+                    [whole(), entries].concat()
+                } else {
+                    entries
+                }
+            };
+            let take = |now: &mut Self, list: &mut Vec<String>| {
+                for (only_option, start) in [(false, "REVOKE"), (true, "REVOKE GRANT OPTION FOR")] {
+                    let is_extra = |entry: &Entry, option: bool| {
+                        self.held.get(entry).is_none_or(|wanted| only_option && option && !wanted)
+                    };
+                    let extra = now
+                        .held
+                        .iter()
+                        .filter(|(entry, option)| entry.0 == *grantee && is_extra(entry, **option));
+                    let extra = or_all(extra.map(|(entry, _)| entry.clone()).collect());
+                    extra.iter().for_each(|entry| now.revoke(entry, only_option));
+                    list.extend(
+                        listed(&extra, all).map(|privileges| {
+                            format!("{start} {privileges} ON {on} FROM {grantee}")
+                        }),
+                    );
+                }
+            };
+            let give =
+                |now: &mut Self, list: &mut Vec<String>, among: &Self| {
+                    for (option, end) in [(true, " WITH GRANT OPTION"), (false, "")] {
+                        let is_lacking = |entry: &Entry| {
+                            among.held.contains_key(entry)
+                                && now.held.get(entry).is_none_or(|held| option && !held)
+                        };
+                        let lacking = self.held.iter().filter(|(entry, wanted)| {
+                            entry.0 == *grantee && **wanted == option && is_lacking(entry)
+                        });
+                        let lacking = or_all(lacking.map(|(entry, _)| entry.clone()).collect());
+                        lacking.iter().for_each(|entry| {
+                            *now.held.entry(entry.clone()).or_default() |= option
+                        });
+                        list.extend(listed(&lacking, all).map(|privileges| {
+                            format!("GRANT {privileges} ON {on} TO {grantee}{end}")
+                        }));
+                    }
+                    // `ALL` may have given more than is wanted.
+                    take(now, list);
+                };
+            let before = regrant.revokes.len();
+            take(&mut now, &mut regrant.revokes);
+            // A narrower grant that replaces a wider one leaves no gap.
+            if regrant.revokes.len() > before {
+                give(&mut now, &mut regrant.revokes, self);
+            }
+            give(&mut now, &mut regrant.grants, self);
+        }
+        if self.closed
+            && !old.closed
+            && !regrant.revokes.iter().any(|sql| sql.ends_with(EVERYONE) && !sql.contains("USAGE"))
+        {
+            regrant.revokes.push(format!("REVOKE CREATE ON {on} FROM {EVERYONE}"));
+        }
+        regrant
+    }
+
+    /// `SELECT, UPDATE (title)` by grantee.
+    pub fn by_grantee(&self) -> BTreeMap<&str, String> {
+        let mut lists = BTreeMap::<&str, Vec<String>>::new();
+        for ((grantee, column, privilege), option) in &self.held {
+            let column = if column.is_empty() {
+                String::new()
+            } else {
+                format!(" ({})", quote_ident(column))
+            };
+            lists.entry(grantee).or_default().push(format!(
+                "{privilege}{column}{}",
+                if *option { " WITH GRANT OPTION" } else { "" }
+            ));
+        }
+        lists.into_iter().map(|(grantee, list)| (grantee, list.join(", "))).collect()
+    }
+}
+
+fn listed(entries: &[Entry], all: &[&str]) -> Option<String> {
+    let is_whole =
+        |privilege: &&str| entries.iter().any(|entry| entry.1.is_empty() && entry.2 == *privilege);
+    let mut words: Vec<String> = all.iter().copied().filter(is_whole).map(str::to_owned).collect();
+    let is_all = words.len() == all.len() && all.len() > 1;
+    let mut on_columns = Vec::new();
+    for privilege in ON_COLUMN {
+        let columns = quoted_list(
+            entries
+                .iter()
+                .filter(|entry| !entry.1.is_empty() && entry.2 == *privilege)
+                .map(|entry| &entry.1),
+        );
+        on_columns.extend((!columns.is_empty()).then(|| format!("{privilege} ({columns})")));
+    }
+    // The grammar takes nothing beside `ALL`. A grant on a column then follows by itself.
+    if is_all {
+        words = vec!["ALL".to_owned()]
+    } else {
+        words.extend(on_columns)
+    }
+    (!words.is_empty()).then(|| join(words, ", "))
+}
+
+pub fn id(key: &Key) -> ObjectId {
+    ObjectId::new("privileges", key.to_string())
+}
+
+impl Object {
+    /// The statements that lead to its privileges from `old`.
+    pub fn regrant(&self, old: &Privileges) -> Regrant {
+        match vocabulary(self.key.kind) {
+            Some((word, _)) if *self.privileges != *old => {
+                self.privileges.since(old, self.key.kind, &format!("{word} {}", self.key.id().name))
+            }
+            _ => Regrant::default(),
+        }
+    }
+
+    /// The statements that give it its privileges, where no default privileges apply.
+    pub fn grants(&self) -> Vec<String> {
+        let Regrant { revokes, grants } = self.regrant(&Privileges::initial(&self.key, None));
+        [revokes, grants].concat()
+    }
+}
+
+pub fn differences(expected: &Object, found: &Object) -> Vec<Difference> {
+    if expected.privileges.held == found.privileges.held {
+        return Vec::new();
+    }
+    let (left, right) = (expected.privileges.by_grantee(), found.privileges.by_grantee());
+    let different = pairs(&left, &right).filter(|(_, left, right)| left != right);
+    let difference =
+        |(grantee, left, right): (&&str, Option<&String>, Option<&String>)| Difference {
+            object: id(&expected.key),
+            property: Some(format!("to {grantee}")),
+            expected: left.cloned(),
+            found: right.cloned(),
+        };
+    different.map(difference).collect()
+}
+
+impl Run<'_> {
+    pub fn grant(&mut self, statement: &GrantStmt) -> Ran {
+        self.rule(if statement.is_grant { &rules::GRANT } else { &rules::REVOKE });
+        let Some(kind) = Kind::of(statement.objtype()) else {
+            self.note_revoke(statement, "the server's own objects", true);
+            return self.leave_out("database or server");
+        };
+        for key in self.granted_on(statement, kind)? {
+            self.admit_outsider(&key)?;
+            self.edit_object(&key, |run, object| {
+                if let Some(table) =
+                    object.body.get::<Table>().filter(|table| table.column_names().is_some())
+                {
+                    for column in each!(statement.privileges, AccessPriv)
+                        .flat_map(|written| strings(&written.cols))
+                    {
+                        table.column(&key, &column)?;
+                    }
+                }
+                let took = object.privileges.follow(statement, key.kind)?;
+                if key.kind == Kind::Schema && key.name.name == PUBLIC {
+                    let mut open = Privileges {
+                        held: [((EVERYONE.to_owned(), String::new(), "CREATE"), false)].into(),
+                        closed: false,
+                    };
+                    object.privileges.closed |= open.follow(statement, Kind::Schema)?;
+                    object.privileges.closed &= !object.privileges.held.contains_key(&(
+                        EVERYONE.to_owned(),
+                        String::new(),
+                        "CREATE",
+                    ));
+                }
+                run.note_revoke(
+                    statement,
+                    &key.to_string(),
+                    !*object.fresh || (took && run.is_remade(&key)),
+                );
+                Ok(())
+            })?;
+            self.dismiss_outsider(&key);
+        }
+        Ok(())
+    }
+
+    pub fn note_revoke(&mut self, statement: &GrantStmt, on: &str, matters: bool) {
+        if !statement.is_grant && matters {
+            let grantees = join(each!(statement.grantees, RoleSpec).map(role), ", ");
+            self.hazard(
+                &PG_ACCESS,
+                format!("{grantees} loses privileges on {on}"),
+                PG_ACCESS.remedy,
+            );
+        }
+    }
+
+    fn granted_on(&self, statement: &GrantStmt, kind: Kind) -> Ran<Vec<Key>> {
+        if statement.targtype() == GrantTargetType::AclTargetAllInSchema {
+            let schemas = strings(&statement.objects);
+            let is_covered = |key: &&Key| match statement.objtype() {
+                ObjectType::ObjectTable => key.kind.has_rows(),
+                ObjectType::ObjectRoutine => key.kind.space() == Kind::Function,
+                ObjectType::ObjectFunction => matches!(key.kind, Kind::Function | Kind::Aggregate),
+                _ => key.kind == kind,
+            };
+            let keys = self
+                .catalog()
+                .objects()
+                .map(|object| &object.key)
+                .filter(|key| schemas.contains(&key.name.schema));
+            let mut keys: Vec<_> = keys.filter(is_covered).cloned().collect();
+            if kind == Kind::Sequence {
+                let tables = self
+                    .catalog()
+                    .objects()
+                    .filter(|object| schemas.contains(&object.key.name.schema));
+                keys.extend(
+                    tables
+                        .flat_map(|object| object.identity_sequences())
+                        .map(|name| Key::new(kind, name)),
+                );
+            }
+            return Ok(keys);
+        }
+        let key = |node: &pg_query::Node| match &node.node {
+            Some(NodeEnum::RangeVar(relation)) => {
+                let name: Name = self.relation_name(relation);
+                let kind = if self.catalog().holder_of_relation(&name).is_some() {
+                    Kind::Sequence
+                } else {
+                    kind
+                };
+                Ok(self.existing(kind, name))
+            }
+            _ => self.key(kind, node),
+        };
+        statement.objects.iter().map(key).collect()
+    }
+}

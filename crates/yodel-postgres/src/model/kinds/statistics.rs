@@ -1,0 +1,118 @@
+//! Extended statistics.
+
+use std::collections::BTreeSet;
+
+use pg_query::protobuf::{AlterStatsStmt, CreateStatsStmt, IndexElem};
+
+use super::Change;
+use super::shape::{Element, describe_elements};
+use crate::model::name::{choose_name, join};
+use crate::model::object::{Clauses, Definition, Properties};
+use crate::model::run::{IfExists, Ran, Run, SHARE_UPDATE_EXCLUSIVE, rules};
+use crate::model::{Catalog, Hold, Key, Kind, Name, Visitor};
+use crate::sql::{each, one, scalar, strings};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Statistics {
+    table: Name,
+    /// Empty for all.
+    kinds: BTreeSet<String>,
+    /// Columns first and by name, as their order means nothing.
+    elements: Vec<Element>,
+    target: Option<String>,
+}
+
+impl Statistics {
+    fn setting_target(&self, key: &Key) -> String {
+        format!("ALTER {} SET STATISTICS {}", key.sql(), self.target.as_deref().unwrap_or("-1"))
+    }
+}
+
+impl Definition for Statistics {
+    fn create(&self, key: &Key, _: &Catalog) -> Vec<String> {
+        let create = Clauses::new("CREATE")
+            .push(key.sql())
+            .group("", join(&self.kinds, ", "))
+            .push(format_args!("ON {} FROM {}", join(&self.elements, ", "), self.table));
+        [create.0]
+            .into_iter()
+            .chain(self.target.is_some().then(|| self.setting_target(key)))
+            .collect()
+    }
+
+    fn describe(&self, _: &Key, properties: &mut Properties) {
+        properties.text("table", &self.table);
+        properties.text("kinds", join(&self.kinds, ", "));
+        describe_elements("key", &self.elements, &self.table, properties);
+        properties.optional("target", &self.target);
+    }
+
+    fn visit(&mut self, _: &Key, visitor: &mut dyn Visitor) {
+        self.elements
+            .iter_mut()
+            .for_each(|element| element.visit(&self.table, Hold::Name, visitor));
+        self.elements.sort_by_key(|element| {
+            (element.column().is_none(), element.column().map(str::to_owned))
+        });
+        visitor.name(Kind::Table, &mut self.table);
+    }
+
+    fn host<'a>(&'a self, _: &'a Key) -> Option<&'a Name> {
+        Some(&self.table)
+    }
+
+    fn alter(&self, new: &Self, change: &Change) -> Option<Vec<String>> {
+        (Self { target: new.target.clone(), ..self.clone() } == *new)
+            .then(|| vec![new.setting_target(change.key)])
+    }
+}
+
+impl Run<'_> {
+    pub fn create_statistics(&mut self, statement: &CreateStatsStmt) -> Ran {
+        let table = self.host(&one!(statement.relations, RangeVar).cloned())?;
+        let written =
+            each!(statement.exprs, StatsElem).zip(self.text.after("on").before("from").items());
+        let read = |(written, text): (&Box<pg_query::protobuf::StatsElem>, _)| {
+            Element::read(
+                self,
+                &IndexElem { name: written.name.clone(), ..IndexElem::default() },
+                text,
+                None,
+            )
+        };
+        let mut elements: Vec<_> = written.map(read).collect();
+        let name = match &strings(&statement.defnames)[..] {
+            [] => {
+                let part =
+                    join(elements.iter().map(|element| element.column().unwrap_or("expr")), "_");
+                table.sibling(&choose_name(&table.name, &part, "stat", |name| {
+                    self.catalog().find(Kind::Statistics, &table.sibling(name)).is_some()
+                }))
+            }
+            parts => self.new_name(parts),
+        };
+        elements.sort_by_key(|element| {
+            (element.column().is_none(), element.column().map(str::to_owned))
+        });
+        let mut kinds = BTreeSet::from_iter(strings(&statement.stat_types));
+        if kinds.len() == 3 {
+            kinds.clear();
+        }
+        self.lock(&table, SHARE_UPDATE_EXCLUSIVE);
+        self.add(
+            Key::new(Kind::Statistics, name),
+            IfExists::of(statement.if_not_exists, false),
+            Statistics { table, kinds, elements, target: None },
+        )
+    }
+
+    pub fn alter_statistics(&mut self, statement: &AlterStatsStmt) -> Ran {
+        let key = Key::new(
+            Kind::Statistics,
+            self.resolve(Kind::Statistics, &strings(&statement.defnames)),
+        );
+        self.rule(&rules::STORAGE);
+        let target = statement.stxstattarget.as_deref().map(scalar).filter(|target| target != "-1");
+        self.edit(&key, |_, statistics: &mut Statistics| Ok(statistics.target = target))
+    }
+}

@@ -1,0 +1,411 @@
+//! `CREATE TABLE`, and the definition of a column.
+
+use pg_query::Node;
+use pg_query::NodeEnum;
+use pg_query::protobuf::{
+    ColumnDef, CompositeTypeStmt, ConstrType, Constraint as Written, CreateForeignTableStmt,
+    CreateStmt, IndexElem, PartitionSpec, PartitionStrategy, TableLikeClause, a_const::Val,
+};
+
+use super::{
+    Column, Constraint, Generated, Identity, NotNull, PartitionKey, Table, Test, clauses_of,
+};
+use crate::lint::rules::REPEATED_NAME;
+use crate::model::kinds::index::Index;
+use crate::model::kinds::options::Options;
+use crate::model::kinds::sequence::{Numbering, Sequence};
+use crate::model::kinds::shape::Element;
+use crate::model::name::choose_name;
+use crate::model::object::Remarks;
+use crate::model::run::{IfExists, Ran, Run, invalid, required};
+use crate::model::{Code, Hint, Key, Kind, Name, Object, Type};
+use crate::sql::{Span, each, given, name_parts, one, quote_ident, quote_literal, strings};
+
+/// A constraint as it was written, and the column that it stands beside.
+pub(super) type Pending<'a> = (Written, Span<'a>, Option<String>);
+
+impl<'a> Run<'a> {
+    pub fn create_foreign_table(&mut self, statement: &CreateForeignTableStmt) -> Ran {
+        self.create_table(required(statement.base_stmt.as_ref())?, Some(statement))
+    }
+
+    pub fn create_table(
+        &mut self,
+        statement: &CreateStmt,
+        foreign: Option<&CreateForeignTableStmt>,
+    ) -> Ran {
+        let relation = required(statement.relation.as_ref())?;
+        let key = Key::new(
+            if foreign.is_some() { Kind::ForeignTable } else { Kind::Table },
+            self.new_relation(relation),
+        );
+        if !self.may_create(&key, IfExists::of(statement.if_not_exists, false))? {
+            return Ok(());
+        }
+        let mut table = Table {
+            unlogged: relation.relpersistence == "u",
+            options: Options::of(&statement.options),
+            ..Table::default()
+        };
+        match foreign {
+            Some(foreign) => {
+                table.server = Some(foreign.servername.clone());
+                table.foreign_options.follow(&foreign.options)?;
+            }
+            None => {
+                (table.access_method, table.tablespace) = (
+                    self.access_method(&statement.access_method),
+                    self.tablespace(&statement.tablespacename),
+                )
+            }
+        }
+        self.inherit_at_creation(&key, &mut table, statement)?;
+        let (mut pending, mut likes) = (Vec::new(), Vec::new());
+        for element in statement.table_elts.iter().filter_map(|element| element.node.as_ref()) {
+            match element {
+                NodeEnum::ColumnDef(column) => {
+                    pending.extend(self.define_column(&key, &mut table, column)?)
+                }
+                NodeEnum::Constraint(written) => {
+                    pending.push(((**written).clone(), self.text.at(written.location).item(), None))
+                }
+                NodeEnum::TableLikeClause(like) => {
+                    likes.push((self.copy_columns(&key, &mut table, like)?, like.options))
+                }
+                _ => return self.unknown(),
+            }
+        }
+        table.partition_key =
+            statement.partspec.as_ref().map(|spec| self.partition_key(spec, &table)).transpose()?;
+        let added = self.add_at_creation(&key, &mut table, pending)?;
+        for (source, options) in &likes {
+            self.copy_constraints(&key, &mut table, source, *options)?;
+        }
+        let parent = table.parents.first().filter(|_| table.bound.is_some()).cloned();
+        self.create(key.clone(), table, relation.location);
+        added.iter().try_for_each(|name| self.note_constraint(&key, name))?;
+        likes
+            .iter()
+            .filter(|(_, options)| options & LIKE_INDEXES != 0)
+            .for_each(|(source, options)| self.copy_indexes(&key.name, source, *options));
+        parent.map_or(Ok(()), |parent| self.complete_partition(&parent, &key))
+    }
+
+    pub fn create_composite(&mut self, statement: &CompositeTypeStmt) -> Ran {
+        let key = Key::new(Kind::Type, self.new_relation(required(statement.typevar.as_ref())?));
+        let mut table = Table::default();
+        each!(statement.coldeflist, ColumnDef)
+            .try_for_each(|column| self.define_column(&key, &mut table, column).map(drop))?;
+        self.add(key, IfExists::Fail, table)
+    }
+
+    pub fn access_method(&self, written: &str) -> Option<String> {
+        given(written)
+            .or_else(|| self.model.session.access_method.clone())
+            .filter(|method| method != "heap")
+    }
+
+    fn partition_key(&self, spec: &PartitionSpec, table: &Table) -> Ran<PartitionKey> {
+        let strategy = match spec.strategy() {
+            PartitionStrategy::List => "LIST",
+            PartitionStrategy::Hash => "HASH",
+            _ => "RANGE",
+        };
+        let elements = each!(spec.part_params, PartitionElem).map(|part| {
+            let written = IndexElem {
+                name: part.name.clone(),
+                collation: part.collation.clone(),
+                opclass: part.opclass.clone(),
+                ..IndexElem::default()
+            };
+            Element::read(self, &written, self.text.at(part.location).item(), Some(table))
+        });
+        Ok(PartitionKey { strategy, elements: elements.collect() })
+    }
+
+    /// Adds a column, or merges it with the inherited one of its name. Returns its constraints.
+    pub(super) fn define_column(
+        &mut self,
+        key: &Key,
+        table: &mut Table,
+        written: &ColumnDef,
+    ) -> Ran<Vec<Pending<'a>>> {
+        let (name, location) = (&written.colname, written.location);
+        let inherited = table.columns.get(name).cloned();
+        if inherited.as_ref().is_some_and(|column| !*column.is_inherited) {
+            return Err(invalid(format!("{key} has two columns called {}", quote_ident(name)))
+                .at(location)
+                .rule(&REPEATED_NAME));
+        }
+        let mut column = match &written.type_name {
+            Some(_) => self.typed_column(key, table, written)?,
+            None => table.column(key, name)?.clone(),
+        };
+        let mut pending = Vec::new();
+        for (clause, text) in clauses_of(
+            &written.constraints,
+            written.coll_clause.as_deref(),
+            self.text.at(location).item(),
+        ) {
+            match clause.contype() {
+                ConstrType::ConstrNull => {}
+                ConstrType::ConstrNotnull => {
+                    column.not_null = Some(NotNull {
+                        no_inherit: clause.is_no_inherit,
+                        ..NotNull::named(&clause.conname, &key.name, name)
+                    })
+                }
+                ConstrType::ConstrDefault => {
+                    column.default = self.default_of(
+                        clause.raw_expr.as_deref(),
+                        text.after("default"),
+                        &column.data_type,
+                    )
+                }
+                ConstrType::ConstrGenerated => {
+                    column.generated = Some(Generated {
+                        code: self.expression(text.group()),
+                        is_stored: clause.generated_kind != "v",
+                    });
+                }
+                ConstrType::ConstrIdentity => {
+                    column.identity =
+                        Some(self.identity(key, table, name, &column.data_type, &clause)?);
+                    column.not_null.get_or_insert_default();
+                }
+                _ => pending.push((clause, text, Some(name.clone()))),
+            }
+        }
+        if let Some(notes) = self.annotations {
+            (column.previously, column.fill, column.using) = (
+                Hint(self.previously(location)),
+                Hint(notes.expression(location, "fill")?),
+                Hint(notes.expression(location, "using")?),
+            );
+        }
+        let column = match inherited.filter(|_| written.type_name.is_some()) {
+            Some(inherited) => column.merged_with(&inherited),
+            None => column,
+        };
+        table.columns.insert(name.clone(), column);
+        Ok(pending)
+    }
+
+    fn typed_column(&mut self, key: &Key, table: &Table, written: &ColumnDef) -> Ran<Column> {
+        let type_name = required(written.type_name.as_ref())?;
+        let serial = match strings(&type_name.names)
+            .last()
+            .map(String::as_str)
+            .filter(|_| type_name.names.len() == 1)
+        {
+            Some("serial" | "serial4") => Some("int4"),
+            Some("bigserial" | "serial8") => Some("int8"),
+            Some("smallserial" | "serial2") => Some("int2"),
+            _ => None,
+        };
+        let data_type = serial.map_or_else(
+            || self.data_type(type_name),
+            |integer| Ok(Type::named(Name::bare(integer))),
+        )?;
+        let mut column = Column {
+            data_type,
+            collation: self.collation(written.coll_clause.as_deref()),
+            ..Column::default()
+        };
+        column.set_storage(&written.storage_name);
+        column.set_compression(&written.compression);
+        column.foreign_options.follow(&written.fdwoptions)?;
+        if serial.is_some() {
+            let name = key.name.sibling(&self.sequence_name(key, table, &written.colname));
+            column.default = Some(Code::expression(format!(
+                "nextval({}::regclass)",
+                quote_literal(&name.to_string())
+            )));
+            column.not_null = Some(NotNull::default());
+            let mut sequence = Sequence::new(
+                column.data_type.clone(),
+                Some((key.name.clone(), written.colname.clone())),
+            );
+            sequence.unlogged = table.unlogged;
+            let (effect, annotations) = (self.effect.clone(), self.annotations.take());
+            self.create(Key::new(Kind::Sequence, name), sequence, 0);
+            (self.effect, self.annotations) = (effect, annotations);
+        }
+        Ok(column)
+    }
+
+    fn sequence_name(&self, key: &Key, table: &Table, column: &str) -> String {
+        let is_taken = |name: &str| {
+            let name = key.name.sibling(name);
+            let is_held =
+                self.catalog().holder_of_relation(&name).is_some_and(|holder| holder != key);
+            is_held
+                || table.holds_relation(&name.name)
+                || self.catalog().relation(&name).is_some_and(|object| object.body.is_ours())
+        };
+        choose_name(&key.name.name, column, "seq", is_taken)
+    }
+
+    pub(super) fn identity(
+        &self,
+        key: &Key,
+        table: &Table,
+        column: &str,
+        data_type: &Type,
+        written: &Written,
+    ) -> Ran<Identity> {
+        let named =
+            each!(written.options, DefElem).find(|option| option.defname == "sequence_name");
+        let sequence = named.and_then(|option| name_parts(option.arg.as_deref()?).pop());
+        let mut numbering = Numbering::of(data_type);
+        numbering.follow(self, &written.options, true)?;
+        let sequence = sequence.unwrap_or_else(|| self.sequence_name(key, table, column));
+        Ok(Identity {
+            is_always: written.generated_when == "a",
+            sequence,
+            numbering,
+            remarks: Remarks::default(),
+        })
+    }
+
+    /// A default without the cast that the server adds to a literal. It keeps none of NULL.
+    pub fn default_of(&self, written: Option<&Node>, text: Span, data_type: &Type) -> Option<Code> {
+        let (cast, text) = (one!(written, TypeCast), text.unwrapped());
+        let constant = cast.map_or_else(|| one!(written, AConst), |cast| one!(cast.arg, AConst));
+        let cast_to = cast.and_then(|cast| self.data_type(cast.type_name.as_ref()?).ok());
+        let is_plain = cast_to.as_ref().is_none_or(|cast_to| {
+            cast_to.in_signature() == data_type.in_signature() && cast_to.modifiers.is_empty()
+        });
+        let is_integer = cast_to.as_ref().is_some_and(|cast_to| cast_to.built_in() == Some("int4"));
+        match (written, constant.map(|constant| &constant.val)) {
+            (None, _) => None,
+            (_, Some(None)) if is_plain => None,
+            (_, Some(Some(Val::Sval(text))))
+                if is_integer && text.sval.starts_with('-') && text.sval.parse::<i32>().is_ok() =>
+            {
+                Some(Code::expression(&text.sval))
+            }
+            (_, Some(Some(Val::Sval(literal)))) if is_plain && cast.is_some() => {
+                Some(Code::expression(quote_literal(&literal.sval)))
+            }
+            _ => Some(self.expression(text)),
+        }
+    }
+
+    fn copy_columns(&mut self, key: &Key, table: &mut Table, like: &TableLikeClause) -> Ran<Name> {
+        let source =
+            self.existing(Kind::Type, self.relation_name(required(like.relation.as_ref())?));
+        let object = self.object(&source)?;
+        let columns = object.body.get::<Table>().filter(|source| source.query.is_none());
+        let columns = &columns
+            .ok_or_else(|| {
+                invalid(format!("yodel cannot tell the column types of {source}"))
+                    .hint("list the columns")
+            })?
+            .columns;
+        let includes = |option: u32| like.options & option != 0;
+        for (name, from) in columns.iter() {
+            let mut column = Column {
+                default: from.default.clone().filter(|_| includes(LIKE_DEFAULTS)),
+                generated: from.generated.clone().filter(|_| includes(LIKE_GENERATED)),
+                storage: from.storage.clone().filter(|_| includes(LIKE_STORAGE)),
+                compression: from.compression.clone().filter(|_| includes(LIKE_COMPRESSION)),
+                remarks: if includes(LIKE_COMMENTS) {
+                    from.remarks.clone()
+                } else {
+                    Remarks::default()
+                },
+                ..from.as_inherited(&source.name, name, &key.name).standing_alone()
+            };
+            if let Some(identity) = from.identity.as_ref().filter(|_| includes(LIKE_IDENTITY)) {
+                column.identity = Some(Identity {
+                    sequence: self.sequence_name(key, table, name),
+                    remarks: Remarks::default(),
+                    ..identity.clone()
+                });
+            }
+            table.columns.insert(name.clone(), column);
+        }
+        Ok(source.name)
+    }
+
+    fn copy_constraints(
+        &mut self,
+        key: &Key,
+        table: &mut Table,
+        source: &Name,
+        options: u32,
+    ) -> Ran {
+        let constraints = self
+            .catalog()
+            .table(source)
+            .map(|source| source.constraints.clone())
+            .unwrap_or_default();
+        for (name, constraint) in constraints {
+            let copy = if options & LIKE_COMMENTS != 0 {
+                constraint
+            } else {
+                constraint.without_remarks()
+            };
+            let copy = Constraint { is_inherited: Hint(false), is_valid: copy.is_enforced, ..copy };
+            match copy.test {
+                Test::Check { .. } if options & LIKE_CONSTRAINTS != 0 => {
+                    _ = self.insert_constraint(key, table, &name, copy)?
+                }
+                Test::Key { .. } if options & LIKE_INDEXES != 0 => {
+                    _ = self.insert_constraint(
+                        key,
+                        table,
+                        "",
+                        Constraint { remarks: Remarks::default(), ..copy },
+                    )?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_indexes(&mut self, table: &Name, source: &Name, options: u32) {
+        let originals: Vec<_> = self.catalog().attached(source).cloned().collect();
+        for (original, index) in
+            originals.iter().filter_map(|object| Some((object, object.body.get::<Index>()?)))
+        {
+            let key = Key::new(Kind::Index, self.catalog().index_name(table, &index.shape, None));
+            let remarks = if options & LIKE_COMMENTS != 0 {
+                original.remarks.clone()
+            } else {
+                Remarks::default()
+            };
+            self.put(Object {
+                remarks,
+                ..Object::new(
+                    key,
+                    Index { table: table.clone(), shape: index.shape.clone(), parent: None },
+                )
+            });
+        }
+    }
+}
+
+// The bits of `LIKE … INCLUDING`.
+const LIKE_COMMENTS: u32 = 1;
+const LIKE_COMPRESSION: u32 = 1 << 1;
+const LIKE_CONSTRAINTS: u32 = 1 << 2;
+const LIKE_DEFAULTS: u32 = 1 << 3;
+const LIKE_GENERATED: u32 = 1 << 4;
+const LIKE_IDENTITY: u32 = 1 << 5;
+const LIKE_INDEXES: u32 = 1 << 6;
+const LIKE_STORAGE: u32 = 1 << 8;
+
+impl Column {
+    pub(super) fn set_storage(&mut self, written: &str) {
+        self.storage = given(&written.to_uppercase())
+            .filter(|storage| storage != "DEFAULT" && storage != self.data_type.storage());
+    }
+
+    pub(super) fn set_compression(&mut self, written: &str) {
+        self.compression =
+            given(&quote_ident(written)).filter(|_| !["", "default"].contains(&written));
+    }
+}

@@ -1,0 +1,144 @@
+//! The statements of one step, which commit together.
+
+use yodel_core::lint::rules::PG_LOCK;
+use yodel_core::{Blocks, Class, Effect, Error, Hazard, Result, Sending};
+
+use super::{Mode, Run, rules};
+use crate::model::kinds::table::Table;
+use crate::model::{Key, Kind, Model, Object};
+use crate::sql;
+
+/// What one statement did.
+struct Done {
+    effect: Effect,
+    dropped: Vec<Key>,
+    renamed: Option<Key>,
+}
+
+pub fn step(model: &mut Model, statements: &[String]) -> Result<Effect> {
+    model.progress.dropped.clear();
+    model.progress.generated.clear();
+    let session = model.session.clone();
+    let done = statements.iter().map(|sql| statement(model, sql)).collect::<Result<Vec<_>>>();
+    let mut done = done.inspect_err(|_| {
+        model.catalog.roll_back();
+        model.session = session;
+    })?;
+    model.session.end_transaction();
+    let journal = std::mem::take(&mut model.catalog.journal);
+    if done.len() > 1 {
+        if let Some(alone) = done.iter().position(|one| one.effect.sending == Sending::Alone) {
+            let message =
+                format!("this cannot run between BEGIN and COMMIT: {}", statements[alone]);
+            return Err(Error::new(message));
+        }
+        forgive_drops(model, &mut done);
+        forgive_generated_columns(model, &mut done);
+    }
+    model.progress.touched.extend(journal.into_iter().map(|(key, _)| key));
+    let sending = match done.iter().map(|one| one.effect.sending).collect::<Vec<_>>()[..] {
+        [only] => only,
+        _ => Sending::Normal,
+    };
+    let mut whole = Effect { sending, ..Effect::default() };
+    done.into_iter().for_each(|one| whole.absorb(one.effect));
+    note_scan_under_lock(&mut whole);
+    if whole.rules.len() > 1 && whole.object.as_ref().is_some_and(|id| !whole.remakes.contains(id))
+    {
+        keep_to_creation(&mut whole);
+    }
+    Ok(whole)
+}
+
+fn statement(model: &mut Model, sql: &str) -> Result<Done> {
+    let (node, before) = (sql::parse(sql)?, model.progress.dropped.len());
+    let mut run = Run::new(model, Mode::Migrate, sql);
+    match run.statement(&node) {
+        Err(refusal) if refusal.is_outside => run.opaque("an object that is not in the schema"),
+        ran => ran.map_err(|refusal| refusal.error)?,
+    }
+    let (effect, renamed) = (run.effect, run.renamed);
+    let dropped =
+        model.progress.dropped[before..].iter().map(|object| object.key.clone()).collect();
+    Ok(Done { effect, dropped, renamed })
+}
+
+/// What is dropped and made again in one step was never gone. Only stored rows are lost.
+fn forgive_drops(model: &mut Model, done: &mut [Done]) {
+    let dropped: Vec<Key> = done.iter().flat_map(|one| one.dropped.clone()).collect();
+    let set_aside: Vec<Key> = done
+        .iter()
+        .filter_map(|one| one.renamed.clone())
+        .filter(|key| dropped.contains(key))
+        .collect();
+    for one in done {
+        let is_back = |key: &Key| model.catalog.get(key).is_some() || set_aside.contains(key);
+        let is_stored = |key: &Key| matches!(key.kind, Kind::Table | Kind::Sequence);
+        if one.renamed.as_ref().is_some_and(|key| set_aside.contains(key)) {
+            one.effect =
+                Effect { locks: std::mem::take(&mut one.effect.locks), ..Effect::default() };
+        } else if one.dropped.first().is_some_and(is_back) && !one.dropped.iter().any(is_stored) {
+            let effect = &mut one.effect;
+            effect.rules.retain(|rule| *rule == rules::DROP_INDEX.page.rule);
+            effect.classes.remove(&Class::Drop);
+            effect.hazards.retain(|hazard| hazard.rule == PG_LOCK.id);
+            // What a CASCADE took along may be gone for good.
+            if one.dropped.iter().all(|key| is_back(key) || key.kind == Kind::Index)
+                && one.effect.loses.as_deref().is_some_and(|lost| !lost.contains("column"))
+            {
+                one.effect.loses = None;
+            }
+        }
+    }
+    for key in dropped.iter().filter(|key| !matches!(key.kind, Kind::MaterializedView)) {
+        if let Some(object) = model.catalog.get(key).cloned() {
+            model.catalog.put(Object { fresh: Default::default(), ..Object::clone(&object) });
+        }
+    }
+}
+
+/// A generated column that is added again holds nothing that it did not compute.
+fn forgive_generated_columns(model: &Model, done: &mut [Done]) {
+    for (key, column) in model.progress.generated.iter().cloned() {
+        let table = model.catalog.get(&key).and_then(|object| object.body.get::<Table>());
+        if table
+            .and_then(|table| table.columns.get(&column))
+            .is_none_or(|column| column.generated.is_none())
+        {
+            continue;
+        }
+        let lost = super::effects::values_of(&key, &column);
+        for one in done.iter_mut().filter(|one| one.effect.loses.as_ref() == Some(&lost)) {
+            one.effect =
+                Effect { locks: std::mem::take(&mut one.effect.locks), ..Effect::default() };
+        }
+    }
+}
+
+/// A lock lasts until the step commits, so a scan that takes a weak one may still stop writers.
+fn note_scan_under_lock(effect: &mut Effect) {
+    let blocks = effect.locks.iter().any(|lock| lock.blocks != Blocks::Nobody);
+    let validates = effect.rules.contains(&rules::VALIDATE.page.rule);
+    if blocks && validates && effect.scans && effect.hazards.is_empty() {
+        effect.hazards.push(Hazard {
+            rule: PG_LOCK.id,
+            consequence: "writers wait for the whole scan, behind another lock of the same step"
+                .to_owned(),
+            remedy: "send VALIDATE CONSTRAINT as a step of its own".to_owned(),
+        });
+    }
+}
+
+/// The comments and settings of a new object are part of making it.
+fn keep_to_creation(effect: &mut Effect) {
+    let is_light =
+        effect.classes.iter().all(|class| matches!(class, Class::Create | Class::Metadata));
+    if effect.rules[0] == rules::CREATE.page.rule
+        && is_light
+        && effect.locks.is_empty()
+        && effect.hazards.is_empty()
+    {
+        effect.rules.truncate(1);
+        effect.classes = [Class::Create].into();
+    }
+}

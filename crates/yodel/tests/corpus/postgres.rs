@@ -1,0 +1,67 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use yodel_testkit::postgres::oracle::{Oracle, Verdict, check_all, loaded};
+use yodel_testkit::postgres::{Server, server_of};
+
+use crate::{YODEL, entries};
+
+/// They refer to themselves, so `pg_dump` cannot load them again either.
+const CIRCULAR_VIEWS: &str = "DROP VIEW test.infinite_recursion, test.self_recursive_view;";
+
+/// A file as a schema folder can hold it. One whose `DO` blocks decide things is taken as dumped.
+fn schema(path: &Path) -> Verdict<String> {
+    let text = fs::read_to_string(path).unwrap();
+    Ok(match path.file_stem().unwrap().to_str().unwrap() {
+        "supabase_auth" => loaded(server_of(18), &text)?.dump_with(&["--schema-only"]),
+        "postgrest" => format!("{text}\n{CIRCULAR_VIEWS}"),
+        _ => text,
+    })
+}
+
+#[test]
+fn each_schema_is_built_from_its_file() {
+    check_all(&entries("postgres"), |path| {
+        Oracle::new(server_of(18), YODEL).migrate_to(&schema(path)?)
+    });
+}
+
+#[test]
+fn each_schema_is_adopted_from_a_server() {
+    check_all(&entries("postgres"), |path| Oracle::new(server_of(18), YODEL).adopt(&schema(path)?));
+}
+
+fn pairs() -> Vec<(String, PathBuf)> {
+    entries("pairs")
+        .into_iter()
+        .flat_map(|(source, _)| entries(&format!("pairs/{source}")))
+        .collect()
+}
+
+fn sides(pair: &Path) -> [String; 2] {
+    let read = |name: &str| fs::read_to_string(pair.join(name));
+    ["old.sql", "new.sql"].map(|side| {
+        format!("{}\n;\n{}", read("setup.sql").unwrap_or_default(), read(side).unwrap())
+    })
+}
+
+fn there_and_back(server: &Server, [old, new]: &[String; 2]) -> Verdict {
+    let oracle = Oracle::new(server, YODEL);
+    [("old", old), ("forwards", new), ("backwards", old)].into_iter().try_for_each(
+        |(way, schema)| oracle.migrate_to(schema).map_err(|cause| format!("{way}: {cause}")),
+    )
+}
+
+#[test]
+fn each_pair_migrates_both_ways_on_18() {
+    check_all(&pairs(), |pair| there_and_back(server_of(18), &sides(pair)));
+}
+
+#[test]
+fn each_pair_that_loads_on_14_migrates_both_ways_there() {
+    check_all(&pairs(), |pair| {
+        let sides = sides(pair);
+        let loads = sides.iter().all(|side| loaded(server_of(14), side).is_ok());
+        if loads { there_and_back(server_of(14), &sides) } else { Ok(()) }
+    });
+}
