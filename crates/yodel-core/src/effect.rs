@@ -126,6 +126,9 @@ pub struct Effect {
     /// server held.
     #[serde(skip)]
     pub remakes: Vec<ObjectId>,
+    /// The objects on which it takes back the schema's own grants. Their owners lose nothing.
+    #[serde(skip)]
+    pub ungrants: Vec<ObjectId>,
 }
 
 impl Effect {
@@ -153,6 +156,7 @@ impl Effect {
         extend(&mut self.prechecks, other.prechecks);
         self.undo.splice(..0, other.undo);
         extend(&mut self.remakes, other.remakes);
+        extend(&mut self.ungrants, other.ungrants);
         self.opaque |= other.opaque;
         self.inserts |= other.inserts;
         self.scans |= other.scans;

@@ -121,6 +121,8 @@ pub struct Scope {
     /// The objects that the project names, where a server cannot tell how it names them or
     /// whether they are its own. Empty for adoption.
     pub known: BTreeSet<ObjectId>,
+    /// Whether privileges, roles and users are read.
+    pub access: bool,
 }
 
 impl Scope {

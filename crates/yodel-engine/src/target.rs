@@ -69,6 +69,7 @@ impl<'a> Target<'a> {
             used.collect::<BTreeSet<_>>().into_iter().collect()
         });
         let ignore = self.project.ignore_patterns();
-        Scope { namespaces: Some(namespaces), ignore, known: known.into_iter().cloned().collect() }
+        let (known, access) = (known.into_iter().cloned().collect(), self.environment.access);
+        Scope { namespaces: Some(namespaces), ignore, known, access }
     }
 }

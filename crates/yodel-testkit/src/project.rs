@@ -165,6 +165,13 @@ impl Project {
         Running::start(self.command(arguments))
     }
 
+    /// Runs the first `yodel <start> …` that a run printed, as a user would.
+    #[track_caller]
+    pub fn follow(&self, run: &Run, start: &str) -> Run {
+        let command = run.named_command(start);
+        self.run(&command.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
     /// Records an approval of the environment's current plan. Returns the digest.
     #[track_caller]
     pub fn approve(&self, environment: &str) -> String {

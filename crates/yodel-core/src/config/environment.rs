@@ -22,6 +22,8 @@ pub struct Environment {
     pub shares: usize,
     /// Set on one tenant of a set, whose `name` is `<set>/<tenant>`.
     pub tenant: Option<Tenant>,
+    /// Whether privileges, roles and users are compared and adopted.
+    pub access: bool,
     /// `schemas` or `databases`.
     pub namespaces: Option<Vec<String>>,
     /// The schema or database that holds yodel's own tables.
@@ -89,6 +91,7 @@ impl Environment {
             steps: Steps::default(),
             tenants: None,
             shares: 1,
+            access: false,
             tenant: None,
             namespaces: None,
             history: "yodeler".to_owned(),

@@ -69,6 +69,8 @@ struct Section {
     requires: Option<Requires>,
     #[serde(default)]
     steps: Steps,
+    #[serde(default)]
+    access: bool,
     tenants: Option<Tenants>,
     shares: Option<NonZeroUsize>,
     schemas: Option<Vec<String>>,
@@ -265,6 +267,7 @@ impl Section {
         environment.approval = self.approval;
         self.steps.check_form()?;
         environment.steps = self.steps;
+        environment.access = self.access;
         environment.namespaces = self.schemas.or(self.databases);
         if self.tenants.is_none() && self.shares.is_some() {
             return Err(Error::new("`shares` divides a tenant set, but it has no `tenants`"));

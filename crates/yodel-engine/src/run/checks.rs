@@ -79,6 +79,8 @@ struct Changed<'w> {
     /// There are such steps, so the check may name something that is not there yet.
     something: bool,
     everything: bool,
+    /// There is a step that yodel cannot see into.
+    is_opaque: bool,
     tables: HashSet<&'w str>,
 }
 
@@ -87,6 +89,7 @@ impl<'w> Changed<'w> {
         let only = |classes: &[Class]| effect.classes.iter().all(|class| classes.contains(class));
         let any = |classes: &[Class]| effect.classes.iter().any(|class| classes.contains(class));
         self.something = true;
+        self.is_opaque |= effect.opaque;
         match &effect.table {
             // Triggers and cascades carry a change of rows to other tables; a rename moves them.
             _ if effect.opaque || any(&[Class::Data, Class::Expand]) || !effect.undo.is_empty() => {
@@ -107,7 +110,11 @@ impl<'w> Changed<'w> {
     }
 
     fn affects(&self, precheck: &Precheck) -> bool {
-        self.everything || precheck.reads.iter().any(|table| self.tables.contains(table.as_str()))
+        self.is_opaque
+            || precheck
+                .reads
+                .iter()
+                .any(|table| self.everything || self.tables.contains(table.as_str()))
     }
 }
 

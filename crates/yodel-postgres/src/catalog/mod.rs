@@ -4,6 +4,7 @@
 //! One message finds what there is, and a second prints it. No query joins two large catalogs:
 //! each walks a list of oids and probes an index, so its plan does not depend on statistics.
 
+mod access;
 mod columns;
 mod constraints;
 mod indexes;
@@ -113,7 +114,11 @@ fn read_once(session: &mut Session, scope: &Scope, history: &str) -> Result<Cata
         kind.write(rows, &inventory, &mut output)?;
     }
     let notice = |row: &Record| format!("left out {}, which holds credentials", row.text(0));
-    Ok(output.finish(secrets.iter().map(notice).collect()))
+    let mut catalog = output.finish(secrets.iter().map(notice).collect());
+    if scope.access {
+        access::read(session, scope, history, &inventory, &mut catalog)?;
+    }
+    Ok(catalog)
 }
 
 /// The keys of partitioned tables and the queries of views. They lock tables, so they come last.

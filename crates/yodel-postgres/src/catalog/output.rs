@@ -13,8 +13,7 @@ pub const PG_CLASS: Oid = 1259;
 pub const PG_CONSTRAINT: Oid = 2606;
 pub const PG_NAMESPACE: Oid = 2615;
 
-const UNREAD: &[&str] =
-    &["privileges", "default privileges", "role", "user mapping", "subscription"];
+const UNREAD: &[&str] = &["privileges", "default privileges", "role"];
 
 /// An object's catalog, its oid, and a column's number or 0.
 pub type Address = (Oid, Oid, i32);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
+use yodel_core::ObjectId;
 
 use super::kinds::index::Index;
 use super::kinds::table::Table;
@@ -47,6 +48,28 @@ impl Catalog {
 
     pub fn get(&self, key: &Key) -> Option<&Arc<Object>> {
         self.objects.get(key)
+    }
+
+    pub fn with_id(&self, id: &ObjectId) -> Option<&Arc<Object>> {
+        let kind = Kind::named(&id.kind)?;
+        let tokens: Vec<_> =
+            Lexer::new(id.host().filter(|_| kind.is_on_table()).unwrap_or(&id.name))
+                .take(3)
+                .collect();
+        let name = match tokens[..] {
+            [schema, dot, name] if dot.is(".") => {
+                schema.name().zip(name.name()).map(|(schema, name)| Name::new(&schema, &name))
+            }
+            _ => None,
+        };
+        let is_it = |object: &&Arc<Object>| object.key.kind == kind && object.key.id() == *id;
+        match name {
+            Some(name) => self.named(&name).find(is_it),
+            None if kind.has_schema() => self.objects().find(is_it),
+            None => {
+                self.objects().take_while(|object| object.key.name.schema.is_empty()).find(is_it)
+            }
+        }
     }
 
     /// Everything of one name, a table's triggers, rules and policies included.

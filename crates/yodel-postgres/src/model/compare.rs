@@ -1,7 +1,5 @@
 //! Names each property in which two catalogs differ.
 
-use std::collections::HashMap;
-
 use rayon::prelude::*;
 use yodel_core::Difference;
 
@@ -33,11 +31,9 @@ pub enum Form {
 impl Model {
     /// For each: `None` if this side lacks the property, or if no server would rewrite it.
     pub fn sql_behind(&self, differences: &[Difference]) -> Vec<Option<Behind>> {
-        let objects: HashMap<_, _> =
-            self.catalog.objects().map(|object| (object.key.id(), object)).collect();
         differences
             .par_iter()
-            .map(|difference| objects.get(&difference.object)?.sql_behind(difference))
+            .map(|difference| self.catalog.with_id(&difference.object)?.sql_behind(difference))
             .collect()
     }
 }

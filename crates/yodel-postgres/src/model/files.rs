@@ -24,7 +24,9 @@ pub fn of(catalog: &Catalog) -> Vec<Source> {
         let granted = objects.iter().map(|object| {
             let Regrant { revokes, grants } = object.regrant(&Privileges::initial(
                 &object.key,
-                Some(catalog).filter(|_| object.body.is_ours()),
+                Some(catalog).filter(|_| {
+                    object.body.is_ours() || catalog.holder_of_relation(&object.key.name).is_some()
+                }),
             ));
             [revokes, grants].concat()
         });

@@ -14,13 +14,15 @@ mod guard;
 pub mod kinds;
 pub mod name;
 mod needs;
-mod object;
+pub mod object;
 mod run;
 mod types;
 
 use std::collections::{BTreeSet, HashSet};
 
 use rayon::prelude::*;
+use yodel_core::config::LintSettings;
+use yodel_core::lint::Flaw;
 use yodel_core::{
     DataStep, Definitions, Delta, Diff, Difference, Effect, ObjectId, Result, Schema, Source,
 };
@@ -127,8 +129,7 @@ impl Schema for Model {
     }
 
     fn with_dependents(&self, objects: &BTreeSet<ObjectId>) -> BTreeSet<ObjectId> {
-        let mut open: Vec<_> =
-            self.catalog.objects().filter(|object| objects.contains(&object.key.id())).collect();
+        let mut open: Vec<_> = objects.iter().filter_map(|id| self.catalog.with_id(id)).collect();
         let mut seen: HashSet<_> = open.iter().map(|object| object.key.clone()).collect();
         let mut all = objects.clone();
         while let Some(object) = open.pop() {
@@ -141,6 +142,10 @@ impl Schema for Model {
             }
         }
         all
+    }
+
+    fn flaws(&self, objects: &BTreeSet<ObjectId>, settings: &LintSettings) -> Vec<Flaw> {
+        crate::lint::flaws(&self.catalog, objects, settings)
     }
 
     fn files(&self) -> Vec<Source> {

@@ -69,6 +69,10 @@ macro_rules! kinds {
                 match self { $(Self::$kind => $word),* }
             }
 
+            pub fn named(word: &str) -> Option<Self> {
+                [$(Self::$kind),*].into_iter().find(|kind| kind.keyword().eq_ignore_ascii_case(word))
+            }
+
             pub fn of(parsed: ObjectType) -> Option<Self> {
                 match parsed {
                     $($(ObjectType::$parsed => Some(Self::$kind),)*)*

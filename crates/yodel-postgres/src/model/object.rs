@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 
 use super::kinds::privileges::Privileges;
+use super::kinds::table::Table;
 use super::kinds::{Body, Change};
 use super::{Catalog, Code, Key, Kind, Name, Need, Visitor};
 use crate::sql::{quote_ident, quote_literal};
@@ -85,7 +86,11 @@ impl Object {
             && (self.remarks.comment.is_none() || other.remarks.comment.is_none());
         let is_ordered_alike =
             self.key.kind != Kind::Type || self.body.column_names() == other.body.column_names();
-        self.body == other.body && is_ordered_alike && (is_unsaid || self.remarks == other.remarks)
+        let [ours, theirs] = [self, other].map(|side| side.body.get().map(Table::unlisted_columns));
+        self.body == other.body
+            && is_ordered_alike
+            && ours == theirs
+            && (is_unsaid || self.remarks == other.remarks)
     }
 }
 

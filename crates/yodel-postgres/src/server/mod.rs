@@ -1,6 +1,7 @@
 //! A live PostgreSQL server: the history, the lock, and running steps.
 
 mod alone;
+mod custody;
 mod history;
 mod index;
 mod lock;
@@ -21,6 +22,7 @@ use yodel_core::{
     Scope, Sending, Server, ServerInfo, Size, Verdict, Watch,
 };
 
+pub use self::custody::owner_of;
 use self::history::History;
 use self::lock::Lock;
 use self::monitor::Monitor;

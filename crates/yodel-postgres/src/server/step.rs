@@ -8,7 +8,7 @@ use yodel_core::history::Row;
 use yodel_core::{Error, Job, Progress, Recording, Result, Server, Watch};
 
 use super::alone::Statement;
-use super::{Failure, Live, SqlState};
+use super::{Failure, Live, SqlState, custody};
 use crate::sql::{Lexer, TokenKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -73,7 +73,7 @@ impl Live {
         let timeouts =
             self.settings.timeouts("LOCAL", self.timeouts.lock, self.limit(job.effect.scans).1);
         let mut message = format!("{}BEGIN;{timeouts}\n", self.settings.due());
-        for statement in job.statements {
+        for statement in &custody::statements(&mut self.session, job)? {
             message.extend([statement, "\n;"]);
         }
         if !rows.is_empty() {

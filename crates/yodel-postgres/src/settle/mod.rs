@@ -3,6 +3,7 @@
 //! The server plans both texts, which needs no write and no privilege on a table. They are the
 //! same if the plans are, and if their syntax trees agree on what a plan does not show.
 
+mod facts;
 mod plans;
 mod questions;
 mod statements;
@@ -45,7 +46,12 @@ pub fn settle(
     };
     let verdict =
         |parts: Vec<Question>| parts.into_iter().map(&mut answer).fold(Verdict::Same, worse);
-    Ok(questions.into_iter().map(verdict).collect())
+    let planned: Vec<_> = questions.into_iter().map(verdict).collect();
+    planned
+        .into_iter()
+        .zip(differences)
+        .map(|(planned, difference)| Ok(facts::verdict(session, difference)?.unwrap_or(planned)))
+        .collect()
 }
 
 fn worse(a: Verdict, b: Verdict) -> Verdict {

@@ -20,7 +20,7 @@ pub struct Oracle<'a> {
 impl<'a> Oracle<'a> {
     pub fn new(server: &'a Server, binary: &'a str) -> Self {
         let database = server.database();
-        let project = database.project(binary, "");
+        let project = database.project(binary, "access = true");
         Self { server, binary, database, project }
     }
 

@@ -45,7 +45,12 @@ fn sides(pair: &Path) -> [String; 2] {
     })
 }
 
-fn there_and_back(server: &Server, [old, new]: &[String; 2]) -> Verdict {
+fn there_and_back(server: &Server, sides: &[String; 2]) -> Verdict {
+    let declarable = |side: &String| match side.contains("EXECUTE format(") {
+        true => loaded(server, side).map(|database| database.dump_with(&["--schema-only"])),
+        false => Ok(side.clone()),
+    };
+    let (old, new) = (&declarable(&sides[0])?, &declarable(&sides[1])?);
     let oracle = Oracle::new(server, YODEL);
     [("old", old), ("forwards", new), ("backwards", old)].into_iter().try_for_each(
         |(way, schema)| oracle.migrate_to(schema).map_err(|cause| format!("{way}: {cause}")),

@@ -102,7 +102,10 @@ pub const CASES: &[(u32, &str)] = &[
     (14, "ALTER TABLE t ADD FOREIGN KEY (n) REFERENCES p"),
     (14, "ALTER TABLE t VALIDATE CONSTRAINT loose"),
     (14, "ALTER TABLE t VALIDATE CONSTRAINT loose_fk"),
-    (14, "ALTER TABLE t ADD CONSTRAINT c CHECK (n > 0) NOT VALID; ALTER TABLE t VALIDATE CONSTRAINT c"),
+    (
+        14,
+        "ALTER TABLE t ADD CONSTRAINT c CHECK (n > 0) NOT VALID; ALTER TABLE t VALIDATE CONSTRAINT c",
+    ),
     (14, "ALTER TABLE t ADD x int, VALIDATE CONSTRAINT loose"),
     (14, "ALTER TABLE t ADD UNIQUE (n)"),
     (14, "ALTER TABLE t ADD PRIMARY KEY USING INDEX t_id"),
@@ -113,7 +116,10 @@ pub const CASES: &[(u32, &str)] = &[
     (14, "ALTER TABLE t SET (fillfactor = 70, autovacuum_enabled = off)"),
     (14, "ALTER TABLE t SET (user_catalog_table = true)"),
     (14, "ALTER TABLE lone SET UNLOGGED"),
-    (15, "CREATE ACCESS METHOD pile TYPE TABLE HANDLER heap_tableam_handler; ALTER TABLE lone SET ACCESS METHOD pile"),
+    (
+        15,
+        "CREATE ACCESS METHOD pile TYPE TABLE HANDLER heap_tableam_handler; ALTER TABLE lone SET ACCESS METHOD pile",
+    ),
     (14, "ALTER TABLE parts ATTACH PARTITION lone FOR VALUES FROM (1) TO (9)"),
     (14, "ALTER TABLE parts DETACH PARTITION part"),
     (14, "ALTER TABLE lone RENAME TO x"),
@@ -141,9 +147,15 @@ pub const CASES: &[(u32, &str)] = &[
     (14, "DROP TABLE part"),
     (14, "DROP SEQUENCE s"),
     (14, "CREATE OR REPLACE FUNCTION f(n int) RETURNS int LANGUAGE sql AS 'SELECT 2'"),
-    (14, "DROP FUNCTION f(int); CREATE FUNCTION f(n int) RETURNS bigint LANGUAGE sql AS 'SELECT 2'"),
+    (
+        14,
+        "DROP FUNCTION f(int); CREATE FUNCTION f(n int) RETURNS bigint LANGUAGE sql AS 'SELECT 2'",
+    ),
     (14, "CREATE TRIGGER x BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION stamp()"),
-    (14, "CREATE OR REPLACE TRIGGER stamp BEFORE UPDATE ON p FOR EACH ROW EXECUTE FUNCTION stamp()"),
+    (
+        14,
+        "CREATE OR REPLACE TRIGGER stamp BEFORE UPDATE ON p FOR EACH ROW EXECUTE FUNCTION stamp()",
+    ),
     (14, "ALTER TABLE p DISABLE TRIGGER stamp"),
     (14, "DROP TRIGGER stamp ON p"),
     (14, "CREATE POLICY x ON t USING (n > 0)"),
@@ -171,4 +183,5 @@ pub const CASES: &[(u32, &str)] = &[
 ];
 
 /// Rules of changes that are written as steps of other rules, or as manual steps.
-pub const NOT_STATEMENTS: &[&str] = &["SQLPG243", "SQLPG261", "SQLPG264", "SQLPG268", "SQLPG282", "SQLPG299", "SQLPG301"];
+pub const NOT_STATEMENTS: &[&str] =
+    &["SQLPG243", "SQLPG261", "SQLPG264", "SQLPG268", "SQLPG282", "SQLPG299", "SQLPG301"];

@@ -29,7 +29,9 @@ fn strongest<'a>(held: impl Iterator<Item = (String, &'a str)>) -> Locks {
 
 fn rows(session: &mut Session, sql: &str) -> Vec<Vec<String>> {
     let rows = session.query(sql).unwrap();
-    rows.iter().map(|row| row.values().map(|cell| cell.unwrap_or_default().to_owned()).collect()).collect()
+    rows.iter()
+        .map(|row| row.values().map(|cell| cell.unwrap_or_default().to_owned()).collect())
+        .collect()
 }
 
 struct Relation {
@@ -69,12 +71,16 @@ fn observe(database: &Database, statements: &[String]) -> Observed {
     for statement in statements {
         session.execute(statement).unwrap_or_else(|failure| panic!("{failure} in {statement}"));
     }
-    let held = rows(&mut session, "SELECT relation, mode FROM pg_locks WHERE pid = pg_backend_pid()");
+    let held =
+        rows(&mut session, "SELECT relation, mode FROM pg_locks WHERE pid = pg_backend_pid()");
     let after = relations(&mut session);
     session.execute("ROLLBACK").unwrap();
 
     let locks = strongest(held.iter().filter_map(|row| {
-        before.get(&row[0]).filter(|found| !found.is_index).map(|found| (found.name.clone(), &*row[1]))
+        before
+            .get(&row[0])
+            .filter(|found| !found.is_index)
+            .map(|found| (found.name.clone(), &*row[1]))
     }));
     let mut observed = Observed::default();
     for (oid, old) in before.iter().filter(|(_, old)| old.holds_rows) {
@@ -97,7 +103,10 @@ fn observe_alone(database: &Database, statement: &str) -> Observed {
         database.wait_for(waiting);
         let mode = database.value(waiting);
         blocker.execute("ROLLBACK").unwrap();
-        Observed { locks: strongest([("public.t".to_owned(), &*mode)].into_iter()), ..Observed::default() }
+        Observed {
+            locks: strongest([("public.t".to_owned(), &*mode)].into_iter()),
+            ..Observed::default()
+        }
     })
 }
 
@@ -105,15 +114,25 @@ fn disagreements(effect: &Effect, observed: &Observed, indexes: &BTreeSet<String
     let said = effect.locks.iter().filter(|lock| !indexes.contains(&lock.relation));
     let said = strongest(said.map(|lock| (lock.relation.clone(), lock.mode)));
     let trips = |rule| effect.hazards.iter().any(|hazard| hazard.rule == rule);
-    let (says_rewrite, empties) = (effect.classes.contains(&Class::Rewrite), effect.classes.contains(&Class::Data));
+    let (says_rewrite, empties) =
+        (effect.classes.contains(&Class::Rewrite), effect.classes.contains(&Class::Data));
     let is_slow = (observed.rewrites || observed.scans_under_lock) && !empties;
     let remakes = effect.rules.iter().any(|rule| rule.id == "SQLPG252");
     [
         (said != observed.locks, format!("says {said:?}, takes {:?}", observed.locks)),
-        (observed.rewrites && !empties && !says_rewrite, "rewrites, but is not of that class".to_owned()),
-        (is_slow && !trips("pg-rewrite") && !trips("pg-lock"), "blocks while it reads, with no finding".to_owned()),
+        (
+            observed.rewrites && !empties && !says_rewrite,
+            "rewrites, but is not of that class".to_owned(),
+        ),
+        (
+            is_slow && !trips("pg-rewrite") && !trips("pg-lock"),
+            "blocks while it reads, with no finding".to_owned(),
+        ),
         (is_slow && !effect.scans, "reads every row under the short timeout".to_owned()),
-        (trips("pg-rewrite") && !is_slow && !remakes, "trips pg-rewrite, but reads no row".to_owned()),
+        (
+            trips("pg-rewrite") && !is_slow && !remakes,
+            "trips pg-rewrite, but reads no row".to_owned(),
+        ),
     ]
     .into_iter()
     .filter_map(|(disagrees, how)| disagrees.then_some(how))
@@ -144,11 +163,15 @@ fn every_rule_agrees_with_pg_locks_and_the_file_node() {
             true => observe_alone(&database, sql),
             false => observe(&database, &statements),
         };
-        wrong.extend(disagreements(&effect, &observed, &indexes).iter().map(|how| format!("{sql}: {how}")));
+        wrong.extend(
+            disagreements(&effect, &observed, &indexes).iter().map(|how| format!("{sql}: {how}")),
+        );
         seen.extend(effect.rules.iter().map(|rule| rule.id));
     }
     let ids = Postgres.rulebook().changes.iter().map(|page| page.rule.id);
     let untried = ids.filter(|id| !seen.contains(id) && !NOT_STATEMENTS.contains(id));
-    wrong.extend(untried.filter(|_| database.server.major() >= 18).map(|id| format!("{id} has no case")));
+    wrong.extend(
+        untried.filter(|_| database.server.major() >= 18).map(|id| format!("{id} has no case")),
+    );
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }

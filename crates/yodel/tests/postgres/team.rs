@@ -14,7 +14,9 @@ fn any_sequence_of_work_ends_at_the_declared_schema() {
         let setting = model::Setting {
             dialect: "postgres",
             engine: "",
-            environments: databases.each_ref().map(|database| format!("url = {:?}", database.url())),
+            environments: databases
+                .each_ref()
+                .map(|database| format!("url = {:?}", database.url())),
             rows: &|environment, sql| databases[environment].rows(sql),
             columns: "SELECT table_name || '.' || column_name FROM information_schema.columns \
                       WHERE table_schema = 'public'",
@@ -28,7 +30,9 @@ fn an_edit_is_an_error_where_it_is_applied_and_a_warning_where_it_is_pending() {
     let database = database();
     let project = database.project(YODEL, "");
     let id = project.migrate_to("base", "CREATE TABLE t (id int PRIMARY KEY);");
-    let edit = || project.write(&format!("migrations/{id}/migration.sql"), project.sql_of(&id) + "-- more\n");
+    let edit = || {
+        project.write(&format!("migrations/{id}/migration.sql"), project.sql_of(&id) + "-- more\n")
+    };
     edit();
     let warned = project.run(&["lint", "--env", "dev"]).exits(0).says("warning [checksum]");
     project.follow(&warned, "lint").exits(0);
@@ -49,11 +53,17 @@ fn a_silence_is_kept_in_the_history() {
     let database = database();
     let project = database.project(YODEL, "");
     project.migrate_to("base", "CREATE TABLE t (id int PRIMARY KEY, a int);");
-    let id = project.hand_written("drop", "-- yodel:allow destructive it's unused\nALTER TABLE t DROP a;");
+    let id = project
+        .hand_written("drop", "-- yodel:allow destructive it's unused\nALTER TABLE t DROP a;");
     project.run(&["apply", "dev"]).exits(0);
-    let kept = format!("SELECT DISTINCT silences FROM yodeler.history WHERE migration_id = '{id}' AND kind = 'migration'");
+    let kept = format!(
+        "SELECT DISTINCT silences FROM yodeler.history WHERE migration_id = '{id}' AND kind = 'migration'"
+    );
     let kept: serde_json::Value = serde_json::from_str(&database.value(&kept)).unwrap();
-    assert_eq!(kept, serde_json::json!([{ "step": 0, "rule": "destructive", "reason": "it's unused" }]));
+    assert_eq!(
+        kept,
+        serde_json::json!([{ "step": 0, "rule": "destructive", "reason": "it's unused" }])
+    );
 }
 
 #[test]
@@ -69,8 +79,15 @@ fn a_migration_that_ran_is_not_rebased() {
             id
         });
         if is_checked {
-            let refusal = project.run(&["rebase", "--env", "dev"]).exits(4).says(&format!("{right} has run in dev"));
-            project.follow(&refusal, "rebase").exits(0).says(&format!("Rebased {left}")).never_says("no history");
+            let refusal = project
+                .run(&["rebase", "--env", "dev"])
+                .exits(4)
+                .says(&format!("{right} has run in dev"));
+            project
+                .follow(&refusal, "rebase")
+                .exits(0)
+                .says(&format!("Rebased {left}"))
+                .never_says("no history");
             project.run(&["apply", "dev"]).exits(0);
         } else {
             project.run(&["rebase", &right, "--onto", &left]).exits(0);

@@ -42,10 +42,12 @@ pub fn work(binary: &str, setting: &Setting, seed: u64, actions: usize) {
         config += &format!("[environments.{name}]\ngate = \"never\"\n{rest}\n");
     }
     let project = Project::new(binary, &config);
-    let tables = ["ran", "traps", "shared"].map(|name| format!("CREATE TABLE {name} (name text){};", setting.engine));
+    let tables = ["ran", "traps", "shared"]
+        .map(|name| format!("CREATE TABLE {name} (name text){};", setting.engine));
     project.migrate_to("base", &tables.join("\n"));
     let (merged, branches) = (Vec::new(), Vec::new());
-    let mut team = Team { setting, project, random: Rng::with_seed(seed), written: 0, merged, branches };
+    let mut team =
+        Team { setting, project, random: Rng::with_seed(seed), written: 0, merged, branches };
     team.apply(0);
     for round in 0..actions {
         // The second environment joins late, so that it may start from a checkpoint.
@@ -76,8 +78,13 @@ impl Team<'_> {
         self.written += 1;
         let name = format!("m{:03}", self.written);
         let (declaration, column) = match self.random.bool() {
-            true => (format!("CREATE TABLE {name} (name text){};", self.setting.engine), format!("{name}.name")),
-            false => (format!("ALTER TABLE shared ADD COLUMN {name} int;"), format!("shared.{name}")),
+            true => (
+                format!("CREATE TABLE {name} (name text){};", self.setting.engine),
+                format!("{name}.name"),
+            ),
+            false => {
+                (format!("ALTER TABLE shared ADD COLUMN {name} int;"), format!("shared.{name}"))
+            }
         };
         self.project.write("schema/work.sql", &declaration);
         let written = self.project.run(&["new", &name, "--json"]).exits(0).json();
@@ -133,7 +140,8 @@ impl Team<'_> {
     /// ClickHouse keeps the order of columns, which a rebase may leave other than declared.
     fn settle_order(&mut self) {
         self.written += 1;
-        let run = self.project.run(&["new", &format!("m{:03}-order", self.written), "--json"]).exits(0);
+        let run =
+            self.project.run(&["new", &format!("m{:03}-order", self.written), "--json"]).exits(0);
         let steps = run.json()["migration"]["steps"].as_array().cloned().unwrap_or_default();
         assert!(steps.iter().all(|step| step["rules"][0]["id"] == "SQLCH209"), "{}", run.text());
     }
@@ -152,7 +160,8 @@ impl Team<'_> {
             return run;
         }
         let named = run.named_command("approve");
-        let approval: Vec<_> = ["ledger"].into_iter().chain(named.iter().map(String::as_str)).collect();
+        let approval: Vec<_> =
+            ["ledger"].into_iter().chain(named.iter().map(String::as_str)).collect();
         self.project.run(&approval).exits(0);
         self.project.run(arguments)
     }
@@ -207,7 +216,9 @@ impl Team<'_> {
         let marks = |change: &Change| ["first", "last"].map(|end| format!("{}-{end}", change.name));
         let marks = sorted(self.merged.iter().flat_map(marks).collect());
         let added = self.merged.iter().map(|change| change.column.clone());
-        let columns = sorted(added.chain(["ran.name", "traps.name", "shared.name"].map(Into::into)).collect());
+        let columns = sorted(
+            added.chain(["ran.name", "traps.name", "shared.name"].map(Into::into)).collect(),
+        );
         for (environment, name) in ENVIRONMENTS.into_iter().enumerate() {
             self.apply(environment);
             assert_eq!(sorted((self.setting.rows)(environment, "SELECT name FROM ran")), marks);

@@ -46,11 +46,14 @@ pub fn between(from: &Model, to: &Model) -> Result<Diff> {
                     || !catalog.children(table).is_empty()
             })
         };
-        let may_go_on = changed.iter().any(|key| {
-            has_family(&draft.now.catalog, key)
-                || has_family(draft.target, key)
-                || key.kind == Kind::Operator
-        });
+        let has_defaults =
+            draft.now.catalog.objects().any(|object| object.key.kind == Kind::DefaultPrivileges);
+        let may_go_on = has_defaults
+            || changed.iter().any(|key| {
+                has_family(&draft.now.catalog, key)
+                    || has_family(draft.target, key)
+                    || key.kind == Kind::Operator
+            });
         draft.diff.actions.extend(steps.into_iter().map(Action::Sql));
         if !may_go_on {
             break;

@@ -165,7 +165,6 @@ impl Planner<'_> {
             Body::Table(_) if key.kind == Kind::Table => {
                 operation = self.drop_table(old, operation)?
             }
-            Body::Extension(_) => operation.phase = Phase::Drop,
             _ if self.down.sets_aside(key) => operation = self.set_aside(key, operation),
             _ => {}
         }

@@ -265,6 +265,16 @@ fn can_become(old: &Table, new: &Table, change: &Change) -> bool {
             new.columns.keys().take(kept.len()).eq(kept.iter().copied())
                 && kept.iter().all(|name| typed(old, name) == typed(new, name))
         }
-        _ => (&old.partition_key, &old.server) == (&new.partition_key, &new.server),
+        _ => {
+            // No `ALTER` says whether a table also lists a column that it inherits.
+            let (before, after) = (old.unlisted_columns(), new.unlisted_columns());
+            let inherited = new.inherited_columns(&change.key.name, change.target);
+            let is_relisted = |name: &String| {
+                inherited.contains_key(name) && before.contains(name) != after.contains(name)
+            };
+            let is_inheriting = new.bound.is_none() && !new.parents.is_empty();
+            (&old.partition_key, &old.server) == (&new.partition_key, &new.server)
+                && !(is_inheriting && old.columns.keys().any(is_relisted))
+        }
     }
 }

@@ -21,7 +21,7 @@ const CLASSES: [(Kind, &str); 5] = [
 
 /// For one role, and one schema or all. It holds the classes that differ from [`start`].
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct DefaultPrivileges(BTreeMap<Kind, Privileges>);
+pub struct DefaultPrivileges(pub BTreeMap<Kind, Privileges>);
 
 /// Those of a schema add to the role's own, so they start empty.
 fn start(key: &Key, class: Kind) -> Privileges {
@@ -97,10 +97,11 @@ impl Run<'_> {
         let schemas =
             listed("schemas").map_or_else(|| vec![String::new()], |list| strings(&list.items));
         let roles = listed("roles").map_or_else(
-            || vec![String::new()],
+            || vec![self.model.session.role.clone().unwrap_or_default()],
             |list| each!(list.items, RoleSpec).map(role).collect(),
         );
         self.rule(&rules::DEFAULT_PRIVILEGES);
+        self.precheck_roles(&action.grantees);
         self.note_revoke(action, "objects that are made later", true);
         for (schema, role) in
             schemas.iter().flat_map(|schema| roles.iter().map(move |role| (schema, role)))

@@ -50,6 +50,16 @@ impl Definition for Extension {
     }
 
     fn alter(&self, new: &Self, change: &Change) -> Option<Vec<String>> {
+        let numbers = |version: &String| {
+            version.split('.').map(|part| part.parse::<u64>().ok()).collect::<Option<Vec<_>>>()
+        };
+        // No script leads back to an earlier version.
+        self.version
+            .as_ref()
+            .and_then(numbers)
+            .zip(new.version.as_ref().and_then(numbers))
+            .is_none_or(|(old, new)| old <= new)
+            .then_some(())?;
         let alter = || Clauses::new("ALTER").push(change.key.sql());
         let moved = (self.schema != new.schema)
             .then(|| alter().push("SET SCHEMA").push(quote_ident(&new.schema)));

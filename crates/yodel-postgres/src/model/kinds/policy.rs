@@ -92,6 +92,7 @@ impl Run<'_> {
         let command = Some(statement.cmd_name.to_uppercase()).filter(|command| command != "ALL");
         let mut policy =
             Policy { is_restrictive: !statement.permissive, command, ..Policy::default() };
+        self.precheck_roles(&statement.roles);
         policy.follow(
             self,
             &statement.roles,
@@ -107,6 +108,7 @@ impl Run<'_> {
 
     pub fn alter_policy(&mut self, statement: &AlterPolicyStmt) -> Ran {
         let key = Key::detailed(Kind::Policy, self.host(&statement.table)?, &statement.policy_name);
+        self.precheck_roles(&statement.roles);
         self.changes(&key.name, &rules::CHANGE_POLICY, ACCESS_EXCLUSIVE);
         self.note_policy(&key);
         self.edit(&key, |run, policy: &mut Policy| {

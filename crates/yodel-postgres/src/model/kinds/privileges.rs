@@ -13,7 +13,7 @@ use crate::model::name::{PUBLIC, join, quoted_list};
 use crate::model::object::pairs;
 use crate::model::run::{Ran, Run, invalid, required, rules};
 use crate::model::{Catalog, Key, Kind, Name, Object};
-use crate::sql::{each, quote_ident, role, strings};
+use crate::sql::{each, quote_ident, quote_literal, role, strings};
 
 pub const EVERYONE: &str = "PUBLIC";
 
@@ -28,7 +28,7 @@ pub struct Privileges {
     /// Each with its grant option.
     pub held: BTreeMap<Entry, bool>,
     /// `CREATE` on the schema `public` is revoked. Before 15, everyone starts with it.
-    closed: bool,
+    pub closed: bool,
 }
 
 /// The word after `ON`, and what `ALL` stands for.
@@ -87,6 +87,32 @@ impl Privileges {
             column.is_empty() || table.is_some_and(|table| table.columns.contains_key(column))
         });
         kept
+    }
+
+    pub fn add(&mut self, kind: Kind, grantee: &str, column: &str, privilege: &str, option: bool) {
+        if let Some(known) =
+            vocabulary(kind).and_then(|(_, all)| all.iter().find(|known| **known == privilege))
+        {
+            *self.held.entry((grantee.to_owned(), column.to_owned(), known)).or_default() |= option;
+        }
+    }
+
+    /// For a server that lacks [`MAINTAIN`]: who has all the rest has `ALL`.
+    pub fn complete_all(&mut self, kind: Kind) {
+        let Some((_, [rest @ .., MAINTAIN])) = vocabulary(kind) else { return };
+        for grantee in
+            self.held.keys().map(|(grantee, ..)| grantee.clone()).collect::<BTreeSet<_>>()
+        {
+            let options: Option<Vec<_>> = rest
+                .iter()
+                .map(|privilege| {
+                    self.held.get(&(grantee.clone(), String::new(), *privilege)).copied()
+                })
+                .collect();
+            self.held.extend(options.map(|options| {
+                ((grantee, String::new(), MAINTAIN), options.iter().all(|option| *option))
+            }));
+        }
     }
 
     /// Those that `other` has too.
@@ -313,6 +339,7 @@ impl Run<'_> {
             self.note_revoke(statement, "the server's own objects", true);
             return self.leave_out("database or server");
         };
+        self.precheck_roles(&statement.grantees);
         for key in self.granted_on(statement, kind)? {
             self.admit_outsider(&key)?;
             self.edit_object(&key, |run, object| {
@@ -326,6 +353,13 @@ impl Run<'_> {
                     }
                 }
                 let took = object.privileges.follow(statement, key.kind)?;
+                let is_named =
+                    each!(statement.grantees, RoleSpec).any(|grantee| !grantee.rolename.is_empty());
+                match (statement.is_grant, took) {
+                    (_, true) if is_named => run.effect.ungrants.push(key.id()),
+                    (false, false) if is_named => run.left_out.push("ineffective REVOKE"),
+                    _ => {}
+                }
                 if key.kind == Kind::Schema && key.name.name == PUBLIC {
                     let mut open = Privileges {
                         held: [((EVERYONE.to_owned(), String::new(), "CREATE"), false)].into(),
@@ -348,6 +382,31 @@ impl Run<'_> {
             self.dismiss_outsider(&key);
         }
         Ok(())
+    }
+
+    /// Roles that the schema does not declare are the environment's to make.
+    pub fn precheck_roles(&mut self, roles: &[pg_query::Node]) {
+        let named =
+            each!(roles, RoleSpec).map(|role| &role.rolename).filter(|name| !name.is_empty());
+        for name in named
+            .filter(|name| {
+                self.is_migrating() && self.catalog().find(Kind::Role, &Name::bare(name)).is_none()
+            })
+            .collect::<Vec<_>>()
+        {
+            let rows = format!(
+                "SELECT {0} AS role WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = {0})",
+                quote_literal(name)
+            );
+            self.precheck(
+                &[],
+                format!(
+                    "role, {}, that the server lacks; create it there, or declare it",
+                    quote_ident(name)
+                ),
+                rows,
+            );
+        }
     }
 
     pub fn note_revoke(&mut self, statement: &GrantStmt, on: &str, matters: bool) {

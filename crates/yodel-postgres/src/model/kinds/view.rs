@@ -8,7 +8,7 @@ use super::Change;
 use super::options::Options;
 use super::table::Table;
 use crate::model::code::Output;
-use crate::model::name::{TEMPORARY, quoted_list};
+use crate::model::name::quoted_list;
 use crate::model::object::{Clauses, Properties};
 use crate::model::run::{
     ACCESS_EXCLUSIVE, IfExists, Mode, Ran, Refusal, Run, invalid, is_system_relation, required,
@@ -142,7 +142,7 @@ impl Run<'_> {
         let relation = required(into.rel.as_ref())?;
         let name = self.new_relation(relation);
         if statement.objtype() != ObjectType::ObjectMatview {
-            return self.create_table_from_query(name);
+            return self.create_table_from_query(name, statement, into);
         }
         let key = Key::new(Kind::MaterializedView, name);
         if self.may_create(&key, IfExists::of(statement.if_not_exists, false))? {
@@ -169,20 +169,6 @@ impl Run<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Only the server knows the types of its columns.
-    fn create_table_from_query(&mut self, name: Name) -> Ran {
-        match self.mode {
-            _ if name.schema == TEMPORARY => {
-                self.query();
-                self.put(crate::model::Object::new(Key::new(Kind::Table, name), Table::default()));
-                Ok(())
-            }
-            Mode::Migrate => self.unknown(),
-            _ => Err(invalid("yodel cannot tell the columns of a table that is made from a query")
-                .hint("list its columns and their types")),
-        }
     }
 
     fn read_view(&mut self, text: Span, aliases: &[Node]) -> Ran<Table> {

@@ -97,6 +97,9 @@ impl Run<'_> {
         }
         self.model.catalog.remove(key);
         offers.extend(object.offers());
+        for sequence in object.identity_sequences() {
+            self.model.catalog.remove(&Key::new(Kind::Sequence, sequence));
+        }
         let is_part =
             |other: &&Arc<Object>| match (other.body.get::<Table>(), other.body.get::<Index>()) {
                 (Some(child), _) => child.bound.is_some(),

@@ -177,7 +177,7 @@ impl Run<'_> {
                 .relation(table)
                 .is_none_or(|object| object.key.kind != Kind::ForeignTable)
         };
-        if self.is_live(tables[0]) && is_stored(tables[0]) {
+        if tables.first().is_none_or(|table| self.is_live(table) && is_stored(table)) {
             self.effect.prechecks.push(Precheck {
                 counts,
                 count_sql: format!("SELECT count(*) AS n FROM ({rows}) found"),

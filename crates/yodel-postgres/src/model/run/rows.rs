@@ -11,6 +11,7 @@ use super::{
 };
 use crate::lint::names;
 use crate::model::code::walk;
+use crate::model::kinds::table::Table;
 use crate::model::name::{PUBLIC, TEMPORARY};
 use crate::model::{Code, Kind, Name};
 use crate::sql::{each, is_on, one, scalar, strings};
@@ -19,6 +20,13 @@ impl Run<'_> {
     pub(super) fn rows_or_unknown(&mut self, node: &NodeEnum) -> Ran {
         use NodeEnum::*;
         match node {
+            ClusterStmt(cluster) if !cluster.indexname.is_empty() => {
+                self.copies(cluster.relation.as_ref());
+                let key = self.relation(&cluster.relation)?;
+                self.edit(&key, |_, table: &mut Table| {
+                    Ok(table.clustered_on = Some(cluster.indexname.clone()))
+                })?;
+            }
             SelectStmt(select) if self.follow_set_config(select) => {}
             SelectStmt(select) if select.into_clause.is_some() => return self.unknown(),
             SelectStmt(_)

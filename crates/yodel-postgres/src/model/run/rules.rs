@@ -138,3 +138,24 @@ pub fn of_remaking(kind: Kind) -> &'static Change {
         _ => &REMAKE,
     }
 }
+
+/// The rules that convert a column's values.
+pub const CONVERSIONS: [&str; 4] = [
+    CONVERT_TYPE.page.rule.id,
+    CHANGE_TYPE.page.rule.id,
+    REMOVE_LABEL.page.rule.id,
+    REMAKE_DOMAIN.page.rule.id,
+];
+
+/// The rules after which a query may name something new.
+pub const RESHAPINGS: [&str; 9] = [
+    CREATE.page.rule.id,
+    ADD_COLUMN.page.rule.id,
+    ADD_COMPUTED_COLUMN.page.rule.id,
+    ADD_REQUIRED_COLUMN.page.rule.id,
+    RENAME_COLUMN.page.rule.id,
+    RENAME.page.rule.id,
+    PARTITIONING.page.rule.id,
+    REMAKE_ROUTINE.page.rule.id,
+    REMAKE.page.rule.id,
+];

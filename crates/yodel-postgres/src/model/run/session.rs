@@ -14,6 +14,8 @@ pub struct Session {
     pub checks_bodies: bool,
     pub tablespace: Option<String>,
     pub access_method: Option<String>,
+    /// From `SET ROLE`, as SQL.
+    pub role: Option<String>,
     /// What `SET LOCAL` has put aside.
     outer: Option<Box<Self>>,
 }
@@ -26,6 +28,7 @@ impl Default for Session {
             checks_bodies: true,
             tablespace: None,
             access_method: None,
+            role: None,
             outer: None,
         }
     }
@@ -62,6 +65,11 @@ impl Session {
             }
             "check_function_bodies" => {
                 self.checks_bodies = !first.is_some_and(|value| is_off(&value))
+            }
+            "role" => {
+                self.role = first
+                    .filter(|role| role != "none")
+                    .map(|role| crate::sql::quote_ident(&role).into_owned())
             }
             "default_tablespace" => self.tablespace = first,
             "default_table_access_method" => self.access_method = first,

@@ -32,6 +32,7 @@ pub fn step(model: &mut Model, statements: &[String]) -> Result<Effect> {
                 format!("this cannot run between BEGIN and COMMIT: {}", statements[alone]);
             return Err(Error::new(message));
         }
+        defer_prechecks(&mut done);
         forgive_drops(model, &mut done);
         forgive_generated_columns(model, &mut done);
     }
@@ -61,6 +62,20 @@ fn statement(model: &mut Model, sql: &str) -> Result<Done> {
     let dropped =
         model.progress.dropped[before..].iter().map(|object| object.key.clone()).collect();
     Ok(Done { effect, dropped, renamed })
+}
+
+/// A pre-check runs before its step, so it cannot read what the step adds or converts. The server
+/// checks those rows itself, and the whole step fails.
+fn defer_prechecks(done: &mut [Done]) {
+    let converts =
+        |one: &Done| one.effect.rules.iter().any(|rule| rules::CONVERSIONS.contains(&rule.id));
+    let reshapes = |one: &Done| {
+        converts(one) || one.effect.rules.iter().any(|rule| rules::RESHAPINGS.contains(&rule.id))
+    };
+    let first = done.iter().position(reshapes).map_or(done.len(), |place| place + 1);
+    for one in done[first..].iter_mut().filter(|one| !converts(one)) {
+        one.effect.prechecks.retain(|precheck| precheck.reads.is_empty());
+    }
 }
 
 /// What is dropped and made again in one step was never gone. Only stored rows are lost.

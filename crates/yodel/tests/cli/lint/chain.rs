@@ -12,7 +12,8 @@ const SECOND: &str = "CREATE TABLE t (id int PRIMARY KEY, a int);";
 /// A clean project, and the ids of its two migrations.
 fn two_migrations() -> (Project, String, String) {
     let project = project("postgres", "");
-    let (first, second) = (project.migrate_to("first", FIRST), project.migrate_to("second", SECOND));
+    let (first, second) =
+        (project.migrate_to("first", FIRST), project.migrate_to("second", SECOND));
     assert!(lint(&project).is_empty());
     (project, first, second)
 }
@@ -57,7 +58,9 @@ fn a_folder_that_is_not_a_chain_is_an_error_and_unmigrated_stays_quiet() {
         |project, _| project.write("migrations/001_stray.sql", "SELECT 1;"),
         |project, id| fs::remove_dir_all(project.path().join("migrations").join(id)).unwrap(),
         |project, id| fs::remove_file(project.path().join(sql_file(id))).unwrap(),
-        |project, id| project.edit(&format!("migrations/{id}/migration.json"), "postgres", "clickhouse"),
+        |project, id| {
+            project.edit(&format!("migrations/{id}/migration.json"), "postgres", "clickhouse")
+        },
         |project, id| {
             let cycle = format!("\"parent\": \"{id}\"");
             project.edit(&format!("migrations/{id}/migration.json"), "\"parent\": null", &cycle);
@@ -68,7 +71,10 @@ fn a_folder_that_is_not_a_chain_is_an_error_and_unmigrated_stays_quiet() {
         project.write("schema/more.sql", "CREATE TABLE u (id int PRIMARY KEY);");
         breakage(&project, &first);
         let found = lint(&project);
-        assert!(!found.is_empty() && found.iter().all(|f| f.starts_with("directory error")), "{found:?}");
+        assert!(
+            !found.is_empty() && found.iter().all(|f| f.starts_with("directory error")),
+            "{found:?}"
+        );
     }
 }
 

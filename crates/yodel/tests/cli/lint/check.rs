@@ -25,10 +25,20 @@ fn golang_migrate_runs_up_files_by_number() {
         ("m/11_alone.up.sql", "DROP INDEX CONCURRENTLY slow;"),
         ("m/12_mixed.up.sql", "ALTER TABLE t ADD b int;\nCREATE INDEX CONCURRENTLY b ON t (b);"),
     ]);
-    assert_eq!(check(&project, &["m"]), ["pg-lock error m/10_index.up.sql:2", "refused-step error m/12_mixed.up.sql:2"]);
-    project.run(&["check", "m"]).exits(3).says("4 migrations: 2 errors").says("every file is judged");
+    assert_eq!(
+        check(&project, &["m"]),
+        ["pg-lock error m/10_index.up.sql:2", "refused-step error m/12_mixed.up.sql:2"]
+    );
+    project
+        .run(&["check", "m"])
+        .exits(3)
+        .says("4 migrations: 2 errors")
+        .says("every file is judged");
     project.write("m/010_twin.up.sql", "");
-    project.run(&["check", "m"]).exits(1).says("m/010_twin.up.sql and m/10_index.up.sql have the same version");
+    project
+        .run(&["check", "m"])
+        .exits(1)
+        .says("m/010_twin.up.sql and m/10_index.up.sql have the same version");
 }
 
 #[test]
@@ -45,7 +55,10 @@ fn goose_and_dbmate_are_read_without_their_down_sections() {
             ("db/migrations/02_inside.sql", &format!("{up}\n{index} (a);\n{down}\n")),
             ("db/migrations/03_outside.sql", &format!("{outside}\n{index} ((a + 1));\n{down}\n")),
             ("db/migrations/04_validate.sql", &format!("{up}\n{validate}\n{down}\n")),
-            ("db/migrations/05_drop.sql", &format!("{up}\n\nALTER TABLE t DROP a\n{down}\nnot SQL")),
+            (
+                "db/migrations/05_drop.sql",
+                &format!("{up}\n\nALTER TABLE t DROP a\n{down}\nnot SQL"),
+            ),
         ]);
         let expected = [
             "refused-step error db/migrations/02_inside.sql:2",
@@ -61,7 +74,9 @@ fn goose_and_dbmate_are_read_without_their_down_sections() {
 #[test]
 fn a_goose_block_is_one_statement_and_go_is_refused() {
     let function = "CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql AS $$ BEGIN RETURN 1; END $$";
-    let text = format!("-- +goose Up\n-- +goose StatementBegin\n{function}\n-- +goose StatementEnd\n{TABLE}");
+    let text = format!(
+        "-- +goose Up\n-- +goose StatementBegin\n{function}\n-- +goose StatementEnd\n{TABLE}"
+    );
     let project = folder(&[("migrations/1_f.sql", &text)]);
     project.run(&["check"]).exits(0).says("1 migration: 0 errors, 0 warnings");
     project.write("migrations/2_code.go", "package migrations");
@@ -71,7 +86,10 @@ fn a_goose_block_is_one_statement_and_go_is_refused() {
 #[test]
 fn flyway_takes_the_newest_baseline_then_versions_then_repeatables() {
     let project = folder(&[
-        ("flyway.conf", "flyway.locations=filesystem:./db\nflyway.schemas=app\nflyway.placeholders.column=a"),
+        (
+            "flyway.conf",
+            "flyway.locations=filesystem:./db\nflyway.schemas=app\nflyway.placeholders.column=a",
+        ),
         ("db/V1__old.sql", "not SQL"),
         ("db/B1.1__baseline.sql", TABLE),
         ("db/V1.2__add.sql", "ALTER TABLE app.t ADD b int;"),
@@ -80,11 +98,15 @@ fn flyway_takes_the_newest_baseline_then_versions_then_repeatables() {
         ("db/afterMigrate__grants.sql", "DROP TABLE t;"),
         ("db/R__clear.sql", "ALTER TABLE t DROP ${column};"),
     ]);
-    let expected = ["destructive error db/more/V1_10__drop.sql:2", "destructive error db/R__clear.sql:1"];
+    let expected =
+        ["destructive error db/more/V1_10__drop.sql:2", "destructive error db/R__clear.sql:1"];
     assert_eq!(check(&project, &[]), expected);
 
     project.write("flyway.toml", "[flyway]\nlocations = ['filesystem:db']\ndefaultSchema = 'app'");
-    project.run(&["check"]).exits(1).says("db/R__clear.sql:1: the placeholder `column` has no value");
+    project
+        .run(&["check"])
+        .exits(1)
+        .says("db/R__clear.sql:1: the placeholder `column` has no value");
     project.write("flyway.toml", project.read("flyway.toml") + "\nplaceholders.column = 'a'");
     assert_eq!(check(&project, &[]), expected);
 
@@ -105,10 +127,16 @@ fn only_files_that_changed_since_the_base_are_judged() {
     project.run(&["check"]).exits(0).says("2 files unchanged since origin/main");
     project.write("m/3_é.up.sql", "ALTER TABLE t DROP b;");
     commit();
-    project.write("m/4_d.up.sql", "ALTER TABLE t DROP c;\nALTER TABLE t DROP d;\n-- yodel:allow destructive unused");
+    project.write(
+        "m/4_d.up.sql",
+        "ALTER TABLE t DROP c;\nALTER TABLE t DROP d;\n-- yodel:allow destructive unused",
+    );
 
     let untracked = ["destructive silenced m/4_d.up.sql:1", "destructive silenced m/4_d.up.sql:2"];
-    assert_eq!(check(&project, &[]), [&["destructive error m/3_é.up.sql:1"], &untracked[..]].concat());
+    assert_eq!(
+        check(&project, &[]),
+        [&["destructive error m/3_é.up.sql:1"], &untracked[..]].concat()
+    );
     assert_eq!(check(&project, &["--base", "HEAD"]), untracked);
     let refusal = project.run(&["check", "--base", "nowhere"]).exits(1);
     project.follow(&refusal, "check").exits(3).says("m/2_b.up.sql:1");

@@ -25,26 +25,37 @@ fn github_gets_one_escaped_annotation_for_each_finding() {
     project.set_variable("GITHUB_ACTIONS", "true");
     for format in ["github", "forge"] {
         let run = project.run(&["-C", "db,1", "lint", "--format", format]).exits(3);
-        let heads: Vec<_> = run.stdout.lines().map(|line| line.split(' ').next().unwrap()).collect();
+        let heads: Vec<_> =
+            run.stdout.lines().map(|line| line.split(' ').next().unwrap()).collect();
         assert_eq!(heads, ["::warning", "::error", "::notice", "2"]);
-        run.says(&format!("::error file=db%2C1/{file},line=1,title=destructive::")).says("a%25%0A::stop");
+        run.says(&format!("::error file=db%2C1/{file},line=1,title=destructive::"))
+            .says("a%25%0A::stop");
     }
 }
 
 #[test]
 fn gitlab_gets_a_code_quality_report() {
     let (project, file) = project();
-    project.run(&["-C", "db,1", "lint", "--format", "gitlab"]).exits(3).says("1 error, 1 warning, 1 silenced");
+    project
+        .run(&["-C", "db,1", "lint", "--format", "gitlab"])
+        .exits(3)
+        .says("1 error, 1 warning, 1 silenced");
     let text = project.read("gl-code-quality-report.json");
     let report: Vec<serde_json::Value> = serde_json::from_str(&text).unwrap();
     let severities: Vec<_> = report.iter().map(|issue| &issue["severity"]).collect();
     assert_eq!(severities, ["minor", "major", "info"]);
-    assert_eq!(report[2]["location"], serde_json::json!({ "path": format!("db,1/{file}"), "lines": { "begin": 4 } }));
+    assert_eq!(
+        report[2]["location"],
+        serde_json::json!({ "path": format!("db,1/{file}"), "lines": { "begin": 4 } })
+    );
     assert_ne!(report[1]["fingerprint"], report[2]["fingerprint"]);
 
     project.run(&["-C", "db,1", "lint", "--format", "gitlab", "--output", "quality.json"]).exits(3);
     assert_eq!(project.read("quality.json"), text);
-    project.run(&["-C", "db,1", "lint", "--output", "quality.json"]).exits(1).says("--format gitlab");
+    project
+        .run(&["-C", "db,1", "lint", "--output", "quality.json"])
+        .exits(1)
+        .says("--format gitlab");
 }
 
 #[test]

@@ -27,15 +27,28 @@ fn configure(project: &Project, dialect: &str, settings: &str) {
 /// Each finding of a `--json` run as `rule level file:line`, with a migration's name for its file.
 fn findings(run: &Run) -> Vec<String> {
     let line = |finding: &serde_json::Value| {
-        let level = if finding["silenced"].is_null() { &finding["level"] } else { &"silenced".into() };
+        let level =
+            if finding["silenced"].is_null() { &finding["level"] } else { &"silenced".into() };
         let path = finding["place"]["path"].as_str().unwrap_or_default();
         // Without the time in a migration's id, which differs from run to run.
-        let path = path.strip_prefix("migrations/").and_then(|rest| rest.split_once('-')).map_or(path, |(_, rest)| rest);
+        let path = path
+            .strip_prefix("migrations/")
+            .and_then(|rest| rest.split_once('-'))
+            .map_or(path, |(_, rest)| rest);
         let (rule, level) = (finding["rule"].as_str().unwrap(), level.as_str().unwrap());
-        format!("{rule} {level} {}:{}", path.trim_end_matches("/migration.sql"), finding["place"]["line"])
+        format!(
+            "{rule} {level} {}:{}",
+            path.trim_end_matches("/migration.sql"),
+            finding["place"]["line"]
+        )
     };
     let report = run.json();
-    report["findings"].as_array().unwrap_or_else(|| panic!("{}", run.text())).iter().map(line).collect()
+    report["findings"]
+        .as_array()
+        .unwrap_or_else(|| panic!("{}", run.text()))
+        .iter()
+        .map(line)
+        .collect()
 }
 
 /// Lint's findings, once its exit code is seen to agree with them.

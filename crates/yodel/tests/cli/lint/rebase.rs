@@ -35,7 +35,8 @@ fn two_branches_that_each_add_a_column_rebase_cleanly() {
         let project = project(dialect, "");
         project.migrate_to("base", &table.replace('@', ""));
         let left = project.migrate_to("a-left", &table.replace('@', ", a int"));
-        let right = project.beside(&[&left], || project.migrate_to("b-right", &table.replace('@', ", b int")));
+        let right = project
+            .beside(&[&left], || project.migrate_to("b-right", &table.replace('@', ", b int")));
         project.write("schema/schema.sql", table.replace('@', ", a int, b int"));
         assert_eq!(lint(&project), ["fork error b-right:1"]);
         project.run(&["new", "next"]).exits(1).says("yodel rebase");
@@ -55,7 +56,8 @@ fn edits_silences_checks_and_files_move_with_the_whole_branch() {
     let (project, left, right) = forked("ALTER TABLE t ADD a int;", sql);
     let later = project.beside(&[&left], || {
         project.write("schema/schema.sql", BASE.replace("old int", "later int"));
-        let written = project.run(&["new", "c-later", "--check", "none: SELECT 1 FROM gone", "--json"]);
+        let written =
+            project.run(&["new", "c-later", "--check", "none: SELECT 1 FROM gone", "--json"]);
         written.json()["migration"]["id"].as_str().unwrap().to_owned()
     });
     project.write(&format!("migrations/{right}/notes.txt"), "kept");
@@ -75,7 +77,9 @@ fn a_data_step_is_kept_unless_the_other_branch_changed_its_table() {
     let schema = |key: &str, more: &str| {
         format!("CREATE TABLE e (a Int32, b Int32) ENGINE = MergeTree ORDER BY {key}; {more}")
     };
-    for (other, code) in [("CREATE VIEW v AS SELECT 1 AS one;", 0), ("ALTER TABLE e ADD COLUMN c Int32;", 4)] {
+    for (other, code) in
+        [("CREATE VIEW v AS SELECT 1 AS one;", 0), ("ALTER TABLE e ADD COLUMN c Int32;", 4)]
+    {
         let project = project("clickhouse", "");
         project.migrate_to("base", &schema("a", ""));
         let left = project.migrate_to("a-left", &schema("a", other));
@@ -114,7 +118,8 @@ fn a_true_conflict_names_the_object_and_writes_nothing() {
 
 #[test]
 fn force_lets_the_moved_migration_win() {
-    let (project, ..) = forked("ALTER TABLE t ALTER n SET DEFAULT 2;", "ALTER TABLE t ALTER n SET DEFAULT 3;");
+    let (project, ..) =
+        forked("ALTER TABLE t ALTER n SET DEFAULT 2;", "ALTER TABLE t ALTER n SET DEFAULT 3;");
     let refusal = project.run(&["rebase"]).exits(4);
     project.follow(&refusal, "rebase").exits(0).says("warning").says("both branches change");
     assert!(lint(&project).is_empty());
@@ -124,8 +129,13 @@ fn force_lets_the_moved_migration_win() {
 
 #[test]
 fn a_migration_that_adds_nothing_is_refused() {
-    let (project, _, right) = forked("ALTER TABLE t ADD x int, ADD y int;", "ALTER TABLE t ADD x int;");
-    project.run(&["rebase"]).exits(4).says("adds nothing").says(&format!("delete migrations/{right}"));
+    let (project, _, right) =
+        forked("ALTER TABLE t ADD x int, ADD y int;", "ALTER TABLE t ADD x int;");
+    project
+        .run(&["rebase"])
+        .exits(4)
+        .says("adds nothing")
+        .says(&format!("delete migrations/{right}"));
     project.delete_migration(&right);
     assert!(lint(&project).is_empty());
 }
@@ -145,7 +155,8 @@ fn what_a_do_block_made_stays_in_the_record() {
 #[test]
 fn several_forks_end_as_one_chain() {
     let (project, left, right) = forked("ALTER TABLE t ADD a int;", "ALTER TABLE t ADD b int;");
-    let third = project.beside(&[&left, &right], || project.hand_written("c", "ALTER TABLE t ADD c int;"));
+    let third =
+        project.beside(&[&left, &right], || project.hand_written("c", "ALTER TABLE t ADD c int;"));
     project.beside(&[&left, &third], || {
         let fourth = project.hand_written("d", "ALTER TABLE t ADD d int;");
         project.beside(&[&fourth], || project.hand_written("e", "ALTER TABLE t ADD e int;"));
@@ -153,14 +164,18 @@ fn several_forks_end_as_one_chain() {
     let refusal = project.run(&["rebase", &right, "--onto", &left]).exits(4).says("forks again");
     project.follow(&refusal, "rebase").exits(0);
     assert!(lint(&project).is_empty());
-    project.write("schema/schema.sql", BASE.replace("old int", "old int, a int, b int, c int, d int, e int"));
+    project.write(
+        "schema/schema.sql",
+        BASE.replace("old int", "old int, a int, b int, c int, d int, e int"),
+    );
     project.run(&["new", "next"]).exits(0).says("No changes");
 }
 
 #[test]
 fn onto_must_be_the_end_of_another_branch() {
     let (project, left, right) = forked("ALTER TABLE t ADD a int;", "ALTER TABLE t ADD b int;");
-    let end = project.beside(&[&right], || project.hand_written("c-end", "ALTER TABLE t ADD c int;"));
+    let end =
+        project.beside(&[&right], || project.hand_written("c-end", "ALTER TABLE t ADD c int;"));
     project.run(&["rebase", &left, "--onto", &end]).exits(1).says("moves with it");
     project.run(&["rebase", "right"]).exits(1).says(&format!("did you mean {right}?"));
     let refusal = project.run(&["rebase", &right, "--onto", &left]).exits(4);

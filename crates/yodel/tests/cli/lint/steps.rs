@@ -96,7 +96,10 @@ fn a_new_sorting_key_is_a_rebuild_and_a_longer_one_is_not() {
     for (columns, key, rebuilds) in [("", "(at, id)", true), (", z UInt8", "(id, z)", false)] {
         let project = project("clickhouse", "");
         let table = |more, key| {
-            format!("CREATE TABLE e (id UInt64, at DateTime{more}) ENGINE = MergeTree PRIMARY KEY {} ORDER BY {key};", if key == "(at, id)" { "at" } else { "id" })
+            format!(
+                "CREATE TABLE e (id UInt64, at DateTime{more}) ENGINE = MergeTree PRIMARY KEY {} ORDER BY {key};",
+                if key == "(at, id)" { "at" } else { "id" }
+            )
         };
         project.migrate_to("base", &table("", "id"));
         project.migrate_to("key", &table(columns, key));
@@ -109,8 +112,13 @@ fn a_manual_step_is_refused_and_cannot_be_silenced() {
     let project = project("postgres", "");
     project.migrate_to("base", "CREATE TABLE t (id int PRIMARY KEY);");
     assert!(lint(&project).is_empty());
-    let id = project.migrate_to("split", "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY HASH (id);");
-    project.edit(&sql_file(&id), "-- yodel:step", "-- yodel:allow refused-step by hand\n-- yodel:step");
+    let id =
+        project.migrate_to("split", "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY HASH (id);");
+    project.edit(
+        &sql_file(&id),
+        "-- yodel:step",
+        "-- yodel:allow refused-step by hand\n-- yodel:step",
+    );
     project.run(&["lint", "--update-checksum", &id]).exits(0);
     let run = project.run(&["lint"]).exits(3).says("error [refused-step]");
     run.says("`refused-step` cannot be silenced");
@@ -121,7 +129,8 @@ fn a_finding_says_where_what_happens_and_the_safe_form() {
     let project = project("postgres", "");
     project.hand_written("base", POSTGRES);
     let id = project.hand_written("index", "\nCREATE UNIQUE INDEX u ON orders (total);");
-    let run = project.run(&["lint"]).exits(3).says(&format!("{}:2: error [pg-lock]", sql_file(&id)));
+    let run =
+        project.run(&["lint"]).exits(3).says(&format!("{}:2: error [pg-lock]", sql_file(&id)));
     run.says("CONCURRENTLY").says("SELECT count(*)").says("-- yodel:allow pg-lock <reason>");
 }
 
@@ -136,9 +145,12 @@ fn a_silence_covers_one_rule_of_the_next_step() {
          -- yodel:allow pg-rewrite small\r\nALTER TABLE t ALTER c TYPE smallint;\r\n",
     );
     let found = lint(&project);
-    for expected in
-        ["destructive silenced drop:3", "destructive error drop:4", "pg-rewrite silenced drop:6", "destructive error drop:6"]
-    {
+    for expected in [
+        "destructive silenced drop:3",
+        "destructive error drop:4",
+        "pg-rewrite silenced drop:6",
+        "destructive error drop:6",
+    ] {
         assert!(found.iter().any(|finding| finding == expected), "{expected} in {found:?}");
     }
     assert!(!trips(&found, "silence"));

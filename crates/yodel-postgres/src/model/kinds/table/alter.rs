@@ -2,7 +2,7 @@
 
 use pg_query::protobuf::{AlterTableCmd, AlterTableStmt, AlterTableType, DropBehavior, ObjectType};
 use yodel_core::Class;
-use yodel_core::lint::rules::{PG_ACCESS, PG_RLS_NOT_FORCED};
+use yodel_core::lint::rules::PG_ACCESS;
 
 use super::{ReplicaIdentity, Table};
 use crate::model::kinds::sequence::Sequence;
@@ -260,7 +260,7 @@ impl<'a> Run<'a> {
                     }
                     other => table.forces_row_security = other == AtForceRowSecurity,
                 }
-                self.note_row_security(key, table, command.subtype());
+                self.note_row_security(key, command.subtype());
                 rule = &rules::ROW_SECURITY;
             }
             AtDropOids => {}
@@ -270,7 +270,7 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn note_row_security(&mut self, key: &Key, table: &Table, change: AlterTableType) {
+    fn note_row_security(&mut self, key: &Key, change: AlterTableType) {
         let consequence = match change {
             AlterTableType::AtEnableRowSecurity => {
                 "roles see only the rows that a policy lets them"
@@ -283,13 +283,6 @@ impl<'a> Run<'a> {
         };
         if self.is_live(&key.name) {
             self.hazard(&PG_ACCESS, format!("in {key}, {consequence}"), PG_ACCESS.remedy);
-        }
-        if change == AlterTableType::AtEnableRowSecurity && !table.forces_row_security {
-            self.hazard(
-                &PG_RLS_NOT_FORCED,
-                format!("the owner of {key} is not held to its policies"),
-                PG_RLS_NOT_FORCED.remedy,
-            );
         }
     }
 }

@@ -189,7 +189,12 @@ impl<'a> Run<'a> {
             AtSetNotNull => return self.set_not_null(key, name, NotNull::default(), recurses),
             AtDropNotNull => return self.drop_not_null(key, name, recurses),
             AtAlterColumnType => {
-                return self.retype_column(key, name, required(one!(command.def, ColumnDef))?, text);
+                return self.retype_column(
+                    key,
+                    name,
+                    required(one!(command.def, ColumnDef))?,
+                    text,
+                );
             }
             AtAddIdentity | AtSetIdentity | AtDropIdentity => {
                 return self.alter_identity(key, command);

@@ -24,7 +24,7 @@ pub struct Column {
     pub options: Options,
     pub foreign_options: Options,
     pub remarks: Remarks,
-    /// Only a parent or the table's type declares it. No `ALTER` changes that.
+    /// Only a parent or the table's type declares it.
     pub is_inherited: Hint<bool>,
     pub previously: Hint<Option<String>>,
     pub fill: Hint<Option<Code>>,

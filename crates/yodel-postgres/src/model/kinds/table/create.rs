@@ -11,13 +11,14 @@ use super::{
     Column, Constraint, Generated, Identity, NotNull, PartitionKey, Table, Test, clauses_of,
 };
 use crate::lint::rules::REPEATED_NAME;
+use crate::model::kinds::default_privileges;
 use crate::model::kinds::index::Index;
 use crate::model::kinds::options::Options;
 use crate::model::kinds::sequence::{Numbering, Sequence};
 use crate::model::kinds::shape::Element;
 use crate::model::name::choose_name;
 use crate::model::object::Remarks;
-use crate::model::run::{IfExists, Ran, Run, invalid, required};
+use crate::model::run::{IfExists, Mode, Ran, Run, invalid, required};
 use crate::model::{Code, Hint, Key, Kind, Name, Object, Type};
 use crate::sql::{Span, each, given, name_parts, one, quote_ident, quote_literal, strings};
 
@@ -247,7 +248,7 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn identity(
-        &self,
+        &mut self,
         key: &Key,
         table: &Table,
         column: &str,
@@ -260,6 +261,16 @@ impl<'a> Run<'a> {
         let mut numbering = Numbering::of(data_type);
         numbering.follow(self, &written.options, true)?;
         let sequence = sequence.unwrap_or_else(|| self.sequence_name(key, table, column));
+        let own = Key::new(Kind::Sequence, key.name.sibling(&sequence));
+        if let Some(privileges) =
+            default_privileges::for_new(&own, self.catalog()).filter(|_| self.mode != Mode::Restore)
+        {
+            self.put(Object {
+                privileges: Hint(privileges),
+                fresh: Hint(self.is_migrating()),
+                ..Object::outsider(&own)
+            });
+        }
         Ok(Identity {
             is_always: written.generated_when == "a",
             sequence,

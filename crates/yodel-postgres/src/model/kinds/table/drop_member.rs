@@ -64,6 +64,11 @@ impl Run<'_> {
             }
         }
         offers.extend(column.offers(&key.name, name));
+        if let Some(identity) = &column.identity {
+            self.model
+                .catalog
+                .remove(&Key::new(Kind::Sequence, key.name.sibling(&identity.sequence)));
+        }
         self.edit_object(key, |_, object| {
             object.privileges.rename_column(name, None);
             required(object.body.get_mut::<Table>())?.columns.shift_remove(name);

@@ -128,8 +128,7 @@ pub fn as_plain_partition(catalog: &Catalog, name: &Name) -> Option<String> {
         let name_of = |column: &Column| {
             column.not_null.as_ref().map(|not_null| not_null.name(name, column_name))
         };
-        column.not_null.as_ref().is_none_or(|not_null| not_null.name.is_none())
-            || name_of(column) == name_of(&made.columns[column_name])
+        name_of(column) == name_of(&made.columns[column_name])
     };
     let is_copy = |(index_name, index): (&Name, &Index)| {
         let original =

@@ -8,11 +8,12 @@ mod constraint;
 mod create;
 mod drop_member;
 mod family;
+mod from_query;
 mod print;
 mod read_constraint;
 pub mod retype;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Deref, DerefMut};
 
 use indexmap::IndexMap;
@@ -208,6 +209,16 @@ impl Table {
             .unique_columns()
     }
 
+    /// In a table that inherits: the columns that it does not list itself.
+    pub fn unlisted_columns(&self) -> BTreeSet<&String> {
+        let inherits = self.bound.is_none() && !self.parents.is_empty();
+        self.columns
+            .iter()
+            .filter(|(_, column)| inherits && *column.is_inherited)
+            .map(|(name, _)| name)
+            .collect()
+    }
+
     pub fn relies_on(&self, index: &str) -> bool {
         self.clustered_on.as_deref() == Some(index)
             || matches!(&self.replica_identity, ReplicaIdentity::Index(name) if name == index)
@@ -273,6 +284,10 @@ impl Definition for Table {
             properties.text("partitioning", partition_key.strategy);
             describe_elements("partition key", &partition_key.elements, table, properties);
         }
+        properties.optional(
+            "only inherited",
+            &Some(join(self.unlisted_columns(), ", ")).filter(|list| !list.is_empty()),
+        );
         properties.optional("type", &self.of_type);
         properties.optional("access method", &self.access_method);
         self.options.describe("parameter", properties);
