@@ -151,7 +151,13 @@ impl Effect {
             [self.loses.take(), other.loses].into_iter().flatten().reduce(|a, b| a + "; " + &b);
         extend(&mut self.rules, other.rules);
         self.classes.extend(other.classes);
-        extend(&mut self.locks, other.locks);
+        for lock in other.locks {
+            // Of two locks on one relation, the one that stops more says it all.
+            self.locks.retain(|held| held.relation != lock.relation || held.blocks > lock.blocks);
+            if self.locks.iter().all(|held| held.relation != lock.relation) {
+                self.locks.push(lock);
+            }
+        }
         extend(&mut self.hazards, other.hazards);
         extend(&mut self.prechecks, other.prechecks);
         self.undo.splice(..0, other.undo);

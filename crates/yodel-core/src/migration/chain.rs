@@ -50,6 +50,7 @@ impl Folder {
     pub fn faults(&self) -> Vec<ChainFault> {
         let mut faults: Vec<_> = self.unreadable.iter().cloned().map(ChainFault::Broken).collect();
         let ids: HashSet<_> = self.migrations.iter().map(Migration::id).collect();
+        let reachable: HashSet<_> = self.reachable().into_iter().collect();
         let mut complete = faults.is_empty();
         for (parent, children) in self.children() {
             let last = &self.migrations[children[children.len() - 1]];
@@ -64,7 +65,8 @@ impl Folder {
                     last.id()
                 ));
                 faults.push(ChainFault::Broken(error.at(last.sql.place(0))));
-            } else if children.len() > 1 {
+            } else if children.len() > 1 && parent.is_none_or(|_| reachable.contains(&children[0]))
+            {
                 let names: Vec<_> =
                     children.iter().map(|index| self.migrations[*index].id()).collect();
                 let relation =
@@ -78,7 +80,6 @@ impl Folder {
                 faults.push(ChainFault::Fork(error.at(last.sql.place(0))));
             }
         }
-        let reachable: HashSet<_> = self.reachable().into_iter().collect();
         let cut_off =
             self.migrations.iter().enumerate().find(|(index, _)| !reachable.contains(index));
         if let Some((_, migration)) = cut_off.filter(|_| complete) {

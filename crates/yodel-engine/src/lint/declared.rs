@@ -80,7 +80,13 @@ impl<'a> Creations<'a> {
     }
 
     fn place(&self, object: &ObjectId, part: Option<&str>) -> Option<Place> {
-        let statements = self.by_word.get(&head(&own_name(object)).next()?)?;
+        // An index that the server names is found by what is wrong with it.
+        let Some(statements) = self.by_word.get(&head(&own_name(object)).next()?) else {
+            let mut of_kind = self.by_word.get(&object.kind)?.iter();
+            return of_kind.find_map(|(file, offset, text)| {
+                Some(self.files[*file].place(offset + find_name(text, part?)?))
+            });
+        };
         let kind = object.kind.rsplit(' ').next()?;
         let of_kind = statements.iter().find(|(_, _, text)| head(text).any(|word| word == kind));
         let (file, offset, text) = of_kind.or(statements.first())?;

@@ -80,13 +80,23 @@ impl Witness {
         let is_exact = !lost_drifted
             && !plan.steps().any(|step| step.effect.opaque)
             && (finished || self.chain.is_some());
-        let is_ours = |id: &ObjectId| is_exact && is_touched(id) && !self.drifted.contains(id);
+        let remade: BTreeSet<_> = plan.steps().flat_map(|step| &step.effect.remakes).collect();
+        let is_ours = |id: &ObjectId| {
+            is_exact && (is_touched(id) || remade.contains(id)) && !self.drifted.contains(id)
+        };
         // A step can also copy drift, as `LIKE` does.
         let has_drift = self.drifted.iter().any(|id| expected.contains_key(id));
         let is_certain = |id: &ObjectId| is_ours(id) || !(is_touched(id) || has_moved(id));
         let comparison = match !has_drift && expected.keys().all(is_certain) {
             true => Comparison::default(),
-            false => compare(target, &expected, &live, &self.spellings)?,
+            false => {
+                // The server words an object anew when what it uses changes.
+                let is_current = |id: &ObjectId| self.drifted.contains(id) || !has_moved(id);
+                let current = self.spellings.0.iter().filter(|(id, _)| is_current(id));
+                let current =
+                    Spellings(current.map(|(id, words)| (id.clone(), words.clone())).collect());
+                compare(target, &expected, &live, &current)?
+            }
         };
         let changed: BTreeSet<_> = comparison.changes.iter().map(|change| &change.object).collect();
         let doubted = comparison.doubted();

@@ -116,7 +116,8 @@ fn reword(
     by_object.retain(|_, (same, _)| !same.is_empty());
     let printed = if by_object.is_empty() { Definitions::new() } else { live.definitions() };
     for (id, (same, differs)) in by_object {
-        let (Some(wanted), Some(found)) = (to.get(&id), printed.get(&id)) else { continue };
+        let Some(wanted) = to.get(&id) else { continue };
+        let Some(found) = printed.get(&id).or((!differs).then_some(wanted)) else { continue };
         let reworded = match differs {
             false => wanted.clone(),
             true => same.iter().fold(found.clone(), |sql, difference| {

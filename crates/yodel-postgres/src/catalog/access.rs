@@ -20,7 +20,7 @@ pub fn read(
 ) -> Result<(), Failure> {
     // Only adoption may depend on who asks: a digest is the same for the reader and the writer.
     let adopter =
-        if scope.known.is_empty() { "to_regrole(quote_ident(current_user))" } else { "0" };
+        if scope.known.is_empty() { "to_regrole(quote_ident(current_user))" } else { "NULL" };
     let defaults = include_str!("queries/default_privileges.sql")
         .replace("{adopter}", adopter)
         .replace("{history}", &quote_literal(history));
@@ -114,7 +114,13 @@ impl Reader<'_> {
         for row in rows.iter().filter(|row| row.text(1).is_empty() || self.covers(row.text(1))) {
             let named =
                 Key::detailed(Kind::DefaultPrivileges, Name::bare(row.text(1)), row.text(0));
-            let is_migrators = row.flag(6) && !self.scope.known.contains(&named.id());
+            // Before there is a history, the only role that has any must be the one.
+            let is_alone = || {
+                rows.iter()
+                    .all(|other| other.text(1) != row.text(1) || other.text(0) == row.text(0))
+            };
+            let is_migrators = (row.flag(6) || (row.get(6).is_none() && is_alone()))
+                && !self.scope.known.contains(&named.id());
             let key = if is_migrators { Key { detail: String::new(), ..named } } else { named };
             let class = match row.text(2) {
                 "r" => Kind::Table,

@@ -295,7 +295,7 @@ impl Judge<'_> {
             (Kind::AccessMethod, "method"),
             &Name::bare(method),
             method,
-            None,
+            Some(method),
         );
         self.needs_version(shape.nulls_not_distinct, 15, None, "NULLS NOT DISTINCT");
         match method {
@@ -316,7 +316,7 @@ impl Judge<'_> {
                     (Kind::OperatorClass, "class"),
                     class,
                     &format!("{method}:{}", class.name),
-                    None,
+                    Some(&class.name),
                 );
             }
             if let Target::Expression(code) = &key.target {

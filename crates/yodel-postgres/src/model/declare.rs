@@ -23,16 +23,20 @@ const HARMLESS_COMMANDS: [&str; 9] =
 
 impl Model {
     pub fn declare(files: &[Source]) -> Result<(Self, Vec<Notice>)> {
-        let mut files: Vec<_> = files.iter().collect();
-        files.sort_by_key(|file| &file.path);
+        let mut notices = Vec::new();
+        let files =
+            files.iter().map(|file| super::encoding::as_the_server_reads(file, &mut notices));
+        let mut files = files.collect::<Result<Vec<_>>>()?;
+        files.sort_by(|a, b| a.path.cmp(&b.path));
         let texts: Vec<_> = files.iter().map(|file| file.text.as_str()).collect();
         let (model, left_out) = Loader::load(&texts, Mode::Declare)
-            .map_err(|(file, offset, error)| error.at(safe_place(files[file], offset)))?;
+            .map_err(|(file, offset, error)| error.at(safe_place(&files[file], offset)))?;
         let notice = |(what, (count, file, offset)): (&str, (usize, usize, usize))| Notice {
             message: format!("left out {}", counted(count, &format!("{what} statement"))),
-            place: Some(safe_place(files[file], offset)),
+            place: Some(safe_place(&files[file], offset)),
         };
-        Ok((model, left_out.into_iter().map(notice).collect()))
+        notices.extend(left_out.into_iter().map(notice));
+        Ok((model, notices))
     }
 
     pub fn restore(definitions: &Definitions) -> Result<Self> {

@@ -9,6 +9,7 @@ pub mod code;
 mod compare;
 mod declare;
 mod diff;
+mod encoding;
 mod files;
 mod guard;
 pub mod kinds;

@@ -104,6 +104,8 @@ impl fmt::Display for Type {
             "varbit" => ("bit varying", ""),
             "bpchar" if !modifiers.is_empty() => ("character", ""),
             "bit" if !modifiers.is_empty() => ("bit", ""),
+            // A keyword only from 17 on, and never quoted as a type.
+            "json" => ("json", ""),
             "time" => ("time", " without time zone"),
             "timetz" => ("time", " with time zone"),
             "timestamp" => ("timestamp", " without time zone"),

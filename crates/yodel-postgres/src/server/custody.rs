@@ -53,7 +53,11 @@ pub fn statements(session: &mut Session, job: &Job) -> Result<Vec<String>, Failu
     let mut statements = Vec::new();
     for statement in job.statements {
         if !makes_existing_role(session, statement)? {
-            statements.push(statement.clone());
+            statements.extend(if session.version() < 150_000 {
+                with_logged_sequence(statement)
+            } else {
+                Some(statement.clone())
+            });
         }
     }
     let mut restored = Vec::new();
@@ -72,6 +76,19 @@ pub fn statements(session: &mut Session, job: &Job) -> Result<Vec<String>, Failu
         statements.extend(grants(session, &entry, "a.grantee = owner")?);
     }
     Ok(statements)
+}
+
+/// Before 15, even the sequence of an unlogged table is logged.
+fn with_logged_sequence(statement: &str) -> Option<String> {
+    match statement.strip_prefix("CREATE UNLOGGED SEQUENCE") {
+        Some(rest) => Some(format!("CREATE SEQUENCE{rest}")),
+        None if statement.starts_with("ALTER SEQUENCE")
+            && (statement.ends_with("SET LOGGED") || statement.ends_with("SET UNLOGGED")) =>
+        {
+            None
+        }
+        None => Some(statement.to_owned()),
+    }
 }
 
 fn makes_existing_role(session: &mut Session, statement: &str) -> Result<bool, Failure> {

@@ -5,7 +5,11 @@ use yodel_core::{Difference, Result, Verdict};
 use crate::server::{Session, owner_of};
 use crate::sql::{Lexer, quote_literal};
 
-pub fn verdict(session: &mut Session, difference: &Difference) -> Result<Option<Verdict>> {
+pub fn verdict(
+    session: &mut Session,
+    difference: &Difference,
+    all: &[Difference],
+) -> Result<Option<Verdict>> {
     let Difference { object, property: Some(property), expected, found } = difference else {
         return Ok(None);
     };
@@ -47,9 +51,24 @@ pub fn verdict(session: &mut Session, difference: &Difference) -> Result<Option<
         (_, property) if property.ends_with("not null name") && session.version() < 180_000 => {
             return Ok(Some(Verdict::Same));
         }
+        ("sequence", "unlogged") if session.version() < 150_000 => return Ok(Some(Verdict::Same)),
+        ("text search configuration", _)
+            if all.iter().any(|other| {
+                other.object == *object && other.property.as_deref() == Some("copy of")
+            }) =>
+        {
+            return Ok(Some(Verdict::Unknown(
+                "the server keeps no record of what was copied".to_owned(),
+            )));
+        }
+        ("operator class" | "operator family", _) if expected.is_some() && found.is_some() => {
+            return Ok(Some(Verdict::Unknown(
+                "the server lists the members in its own way".to_owned(),
+            )));
+        }
         // An owner has every privilege, granted or not.
         ("privileges", property) => match owner_of(&object.name) {
-            Some(owner) if found.is_none() && property != "to PUBLIC" => format!(
+            Some(owner) if property != "to PUBLIC" => format!(
                 "SELECT {owner} = to_regrole({})",
                 quote_literal(property.trim_start_matches("to "))
             ),

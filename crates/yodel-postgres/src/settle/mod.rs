@@ -50,7 +50,9 @@ pub fn settle(
     planned
         .into_iter()
         .zip(differences)
-        .map(|(planned, difference)| Ok(facts::verdict(session, difference)?.unwrap_or(planned)))
+        .map(|(planned, difference)| {
+            Ok(facts::verdict(session, difference, differences)?.unwrap_or(planned))
+        })
         .collect()
 }
 

@@ -104,7 +104,8 @@ pub fn about(
     open.map(ask).chain(unplannable.map(|_| unknown())).collect()
 }
 
-/// A query of an expression, with what its names stand for.
+/// A query of an expression, with what its names stand for. Inside a row, a plan shows even a cast
+/// that nobody wrote.
 pub fn selecting(behind: &Behind) -> String {
     let Behind { sql, table, value_type, .. } = behind;
     let (mut has_value, mut has_row) = (false, false);
@@ -116,11 +117,11 @@ pub fn selecting(behind: &Behind) -> String {
     let cast = value_type.as_ref().map(|name| format!("::{name}")).unwrap_or_default();
     match table {
         None if has_value => {
-            format!("SELECT ({sql}\n) FROM (SELECT NULL{cast} AS value OFFSET 0) d")
+            format!("SELECT ROW({sql}\n) FROM (SELECT NULL{cast} AS value OFFSET 0) d")
         }
         None => format!("SELECT ({sql}\n){cast}"),
-        Some(table) if has_row => format!("SELECT ({sql}\n) FROM {table} old, {table} new"),
-        Some(table) => format!("SELECT ({sql}\n){cast} FROM {table}"),
+        Some(table) if has_row => format!("SELECT ROW({sql}\n) FROM {table} old, {table} new"),
+        Some(table) => format!("SELECT ROW({sql}\n) FROM {table}"),
     }
 }
 

@@ -9,6 +9,10 @@ use crate::{Project, Run};
 /// What went wrong, for a test that goes on to its other cases.
 pub type Verdict<T = ()> = Result<T, String>;
 
+/// The kinds that a server cannot compare with a file, until an apply has made them again.
+const UNSETTLED: [&str; 4] =
+    ["rule", "operator class", "operator family", "text search configuration"];
+
 /// A project and its database, which move through versions of a schema.
 pub struct Oracle<'a> {
     server: &'a Server,
@@ -54,6 +58,39 @@ impl<'a> Oracle<'a> {
                 sql.lines().take(150).collect::<Vec<_>>().join("\n")
             )
         })
+    }
+
+    /// A database that psql loaded `schema` into needs nothing from a declarative project of it.
+    pub fn recognise(&self, schema: &str) -> Verdict {
+        let database = loaded(self.server, schema)?;
+        let project = database.project(self.binary, "access = true");
+        project.write(
+            "yodel.toml",
+            format!("workflow = \"declarative\"\n{}", project.read("yodel.toml")),
+        );
+        project.write("schema/schema.sql", schema);
+        let drift = project.run(&["drift", "dev", "--json"]).json();
+        let kinds = |list: &str| {
+            drift[list]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|found| found["object"].as_str().unwrap().split(':').next().unwrap())
+                .collect::<Vec<_>>()
+        };
+        if !kinds("changes").is_empty()
+            || !kinds("unsettled").iter().all(|kind| UNSETTLED.contains(kind))
+        {
+            return Err(project.run(&["drift", "dev"]).text());
+        } else if !kinds("unsettled").is_empty() {
+            succeeds(project.run(&["apply", "dev"]))?;
+        }
+        let plan = project.run(&["plan", "dev", "--json"]);
+        if plan.json()["pending"].as_array().is_some_and(Vec::is_empty) {
+            Ok(())
+        } else {
+            Err(project.run(&["plan", "dev"]).text())
+        }
     }
 
     /// Adopts a database that holds `schema`. Its baseline must build the same one from nothing.

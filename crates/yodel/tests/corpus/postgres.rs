@@ -1,6 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use yodel_testkit::Project;
 use yodel_testkit::postgres::oracle::{Oracle, Verdict, check_all, loaded};
 use yodel_testkit::postgres::{Server, server_of};
 
@@ -29,6 +30,32 @@ fn each_schema_is_built_from_its_file() {
 #[test]
 fn each_schema_is_adopted_from_a_server() {
     check_all(&entries("postgres"), |path| Oracle::new(server_of(18), YODEL).adopt(&schema(path)?));
+}
+
+#[test]
+fn each_schema_is_recognised_on_a_server_that_psql_loaded() {
+    check_all(&entries("postgres"), |path| {
+        Oracle::new(server_of(18), YODEL).recognise(&schema(path)?)
+    });
+}
+
+#[test]
+fn no_schema_gets_a_lint_error() {
+    check_all(&entries("postgres"), |path| {
+        let project = Project::new(YODEL, "dialect = 'postgres'\nworkflow = 'declarative'");
+        project.write("schema/schema.sql", schema(path)?);
+        let run = project.run(&["lint"]);
+        if run.code == Some(0) {
+            Ok(())
+        } else {
+            Err(run
+                .text()
+                .lines()
+                .filter(|line| line.contains("error"))
+                .collect::<Vec<_>>()
+                .join("\n"))
+        }
+    });
 }
 
 fn pairs() -> Vec<(String, PathBuf)> {

@@ -62,3 +62,10 @@ fn each_case_is_adopted() {
     cases.retain(|(_, case)| case.oldest_major <= server().major());
     check_all(&cases, |case| Oracle::new(server(), YODEL).adopt(&case.new));
 }
+
+#[test]
+fn each_case_is_recognised_on_a_server_that_psql_loaded() {
+    let mut cases = cases();
+    cases.retain(|(_, case)| case.oldest_major <= server().major());
+    check_all(&cases, |case| Oracle::new(server(), YODEL).recognise(&case.new));
+}

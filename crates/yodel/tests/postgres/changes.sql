@@ -112,7 +112,7 @@ INSERT INTO t (k) VALUES (1), (2); INSERT INTO child VALUES (2);
 -- case: inheritance
 - CREATE TABLE p (a int, gone int); CREATE TABLE c (own int) INHERITS (p); CREATE TABLE d (a int, b int);
 + CREATE TABLE p (a bigint DEFAULT 1 CHECK (a > 0), b int); CREATE TABLE c (own int, gone int) INHERITS (p);
-+ ALTER TABLE ONLY c ALTER a SET DEFAULT 2; CREATE TABLE d (a bigint, b int) INHERITS (p);
++ ALTER TABLE ONLY c ALTER a SET DEFAULT 2; CREATE TABLE d (a bigint, b int, CONSTRAINT p_a_check CHECK (a > 0)) INHERITS (p);
 -- rows
 INSERT INTO c VALUES (1, 2, 3); INSERT INTO d VALUES (1, 2);
 

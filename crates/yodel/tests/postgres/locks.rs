@@ -117,6 +117,7 @@ fn disagreements(effect: &Effect, observed: &Observed, indexes: &BTreeSet<String
     let (says_rewrite, empties) =
         (effect.classes.contains(&Class::Rewrite), effect.classes.contains(&Class::Data));
     let is_slow = (observed.rewrites || observed.scans_under_lock) && !empties;
+    let needs_no_rows = effect.rules.iter().any(|rule| rule.id == "SQLPG203");
     let remakes = effect.rules.iter().any(|rule| rule.id == "SQLPG252");
     [
         (said != observed.locks, format!("says {said:?}, takes {:?}", observed.locks)),
@@ -125,7 +126,7 @@ fn disagreements(effect: &Effect, observed: &Observed, indexes: &BTreeSet<String
             "rewrites, but is not of that class".to_owned(),
         ),
         (
-            is_slow && !trips("pg-rewrite") && !trips("pg-lock"),
+            is_slow && !trips("pg-rewrite") && !trips("pg-lock") && !needs_no_rows,
             "blocks while it reads, with no finding".to_owned(),
         ),
         (is_slow && !effect.scans, "reads every row under the short timeout".to_owned()),

@@ -1,5 +1,5 @@
--- What each object grants, where that is not the usual. Its owner's own privileges are left out,
--- and one that grants nothing else gives a row with no grantee.
+-- What each object grants, where that is not the usual. Its owner's own privileges are left out
+-- unless someone added to them, and one that grants nothing else gives a row with no grantee.
 SELECT o.kind, o.name, o.column_name,
   CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END, a.privilege_type, a.is_grantable
 FROM (
@@ -25,4 +25,5 @@ FROM (
   SELECT 'foreign data wrapper', quote_ident(fdwname), '', fdwowner, fdwacl
   FROM pg_foreign_data_wrapper WHERE fdwacl IS NOT NULL
 ) o (kind, name, column_name, owner, items)
-LEFT JOIN LATERAL aclexplode(nullif(o.items, '{}')) a ON a.grantee <> o.owner
+LEFT JOIN LATERAL aclexplode(nullif(o.items, '{}')) a
+  ON a.grantee <> o.owner OR EXISTS (SELECT FROM aclexplode(nullif(o.items, '{}')) WHERE grantee = o.owner AND is_grantable)

@@ -6,7 +6,7 @@ use super::Planner;
 use super::objects::needs_of;
 use super::operation::{Operation, Phase, shaped, stage};
 use super::rebuild::starting_past;
-use super::takedown::{changes_base, held_by_type};
+use super::takedown::{changes_base, held_by_type, is_range};
 use crate::model::kinds::sequence::Sequence;
 use crate::model::kinds::table::retype::Conversion;
 use crate::model::kinds::table::{Column, Table};
@@ -321,15 +321,25 @@ impl<'a> Planner<'a> {
             .iter()
             .flat_map(|using| using.mentions())
             .filter_map(|call| Some(Need::Call(call.target(), call.arity?)));
+        let mut released: Vec<_> = members
+            .flat_map(|member| needs_of(member, self.now, own))
+            .chain(needs_of(old, self.now, own))
+            .collect();
+        if is_remade && is_range(self.now, &before.data_type.name) {
+            let as_text =
+                Operation::new(key, vec![format!("{} TYPE text", key.altering(name, false))]);
+            self.operations.push(
+                as_text
+                    .releases(std::mem::take(&mut released))
+                    .removes(held.clone())
+                    .bond([column_bond(key, name)]),
+            );
+        }
         let operation = Operation::new(key, vec![statement])
             .needs(
                 needs_of(new, self.target, own).into_iter().chain(calls).chain([plain(key, name)]),
             )
-            .releases(
-                members
-                    .flat_map(|member| needs_of(member, self.now, own))
-                    .chain(needs_of(old, self.now, own)),
-            )
+            .releases(released)
             .removes(held.clone())
             .offers(held)
             .offers([shaped(&key.name)]);

@@ -25,7 +25,8 @@ use self::takedown::Takedown;
 use super::kinds::table::Table;
 use super::{Catalog, Key, Kind, Model, run};
 
-/// A change to a parent reaches the tables under it, and the next round undoes what they override.
+/// Some changes reach further than their object: from a parent to the tables under it, from a table
+/// to its sequences. The next round undoes that where the schema says otherwise.
 const ROUNDS: usize = 4;
 
 pub fn between(from: &Model, to: &Model) -> Result<Diff> {
@@ -48,7 +49,16 @@ pub fn between(from: &Model, to: &Model) -> Result<Diff> {
         };
         let has_defaults =
             draft.now.catalog.objects().any(|object| object.key.kind == Kind::DefaultPrivileges);
+        let is_relogged = |key: &Key| {
+            draft
+                .now
+                .catalog
+                .table(&key.name)
+                .zip(draft.target.table(&key.name))
+                .is_some_and(|(old, new)| old.unlogged != new.unlogged)
+        };
         let may_go_on = has_defaults
+            || changed.iter().any(is_relogged)
             || changed.iter().any(|key| {
                 has_family(&draft.now.catalog, key)
                     || has_family(draft.target, key)

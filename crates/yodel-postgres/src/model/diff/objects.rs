@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use yodel_core::Result;
+use yodel_core::{Error, Result};
 
 use super::Planner;
 use super::operation::{
@@ -42,6 +42,15 @@ impl Planner<'_> {
         let [own_old, own_new] = [old, new]
             .map(|side| side.map(|object| &**object).filter(|object| object.body.is_ours()));
         let is_remade = self.down.has(key, Part::Whole);
+        let is_query = matches!(key.kind, Kind::View | Kind::MaterializedView);
+        if own_new.is_some_and(|new| {
+            is_query && needs_of(new, self.target, |_| true).contains(&Need::relation(&key.name))
+        }) {
+            return Err(Error::new(format!(
+                "{key} refers to itself, so nothing can read it, and no one statement makes it"
+            ))
+            .hint("remove it from the schema, or add it to `ignore`"));
+        }
         match (own_old, own_new) {
             _ if key.kind == Kind::DefaultPrivileges => {
                 self.default_privileges(key, own_old, own_new)

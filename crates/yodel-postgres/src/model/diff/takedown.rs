@@ -6,6 +6,7 @@ use yodel_core::{Error, Result};
 
 use super::unwritable;
 use crate::model::kinds::Change;
+use crate::model::kinds::defined::Defined;
 use crate::model::kinds::domain::VALUE;
 use crate::model::kinds::index::Index;
 use crate::model::kinds::table::{Column, Table};
@@ -84,6 +85,14 @@ pub fn held_by_type(
             holds.iter().map(move |hold| Need::Column(member.clone(), column.to_owned(), *hold))
         })
         .collect()
+}
+
+/// Its constructors and its multirange keep their names, so it cannot make way by a rename.
+pub fn is_range(catalog: &Catalog, name: &Name) -> bool {
+    catalog
+        .find(Kind::Type, name)
+        .and_then(|object| object.body.get::<Defined>())
+        .is_some_and(|defined| defined.is_range)
 }
 
 pub fn changes_base(old: &Column, new: &Column) -> bool {
@@ -241,6 +250,7 @@ impl Finder<'_> {
             matches!(old.key.kind, Kind::Type | Kind::Domain | Kind::Collation)
                 && goes(&old.key)
                 && is_reused(&old.key)
+                && !is_range(self.now, &old.key.name)
         });
         let holds_values = |(user, part, _): &(Key, Part, Need)| {
             matches!(part, Part::Column(_)) || user.kind == Kind::Type

@@ -67,7 +67,7 @@ pub struct Defined {
     parameters: Vec<Parameter>,
     /// How many of them stand before `ORDER BY`.
     direct: Option<usize>,
-    is_range: bool,
+    pub is_range: bool,
     /// None in a shell type.
     settings: IndexMap<String, Setting>,
 }

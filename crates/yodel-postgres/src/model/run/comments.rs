@@ -94,8 +94,10 @@ impl Run<'_> {
             || self.catalog().objects().any(|object| object.key.kind == Kind::Extension);
         let is_member =
             !key.kind.is_on_table() && key.kind.space() != Kind::Table && has_extension();
-        if !(self.lenient
-            && (refusal.is_outside || is_global || is_member || self.mode == Mode::Restore))
+        let may_be_outside =
+            refusal.is_outside || is_global || is_member || self.mode == Mode::Restore;
+        if !(self.lenient && may_be_outside)
+            && self.catalog().holder_of_relation(&key.name).is_none()
         {
             return Err(refusal);
         }

@@ -250,6 +250,16 @@ impl<'a> Run<'a> {
         match object.key.kind {
             Kind::Trigger if self.is_live(&object.key.name) => &rules::ADD_TRIGGER,
             Kind::Policy if self.is_live(&object.key.name) => &rules::ADD_POLICY,
+            kind if kind.has_rows()
+                && self
+                    .model
+                    .progress
+                    .dropped
+                    .iter()
+                    .any(|old| old.key.name == object.key.name && old.key.kind.has_rows()) =>
+            {
+                &rules::CHANGE_KIND
+            }
             _ => &rules::CREATE,
         }
     }

@@ -44,6 +44,7 @@ pub fn step(model: &mut Model, statements: &[String]) -> Result<Effect> {
     let mut whole = Effect { sending, ..Effect::default() };
     done.into_iter().for_each(|one| whole.absorb(one.effect));
     note_scan_under_lock(&mut whole);
+    note_dependents(&mut whole);
     if whole.rules.len() > 1 && whole.object.as_ref().is_some_and(|id| !whole.remakes.contains(id))
     {
         keep_to_creation(&mut whole);
@@ -141,6 +142,23 @@ fn note_scan_under_lock(effect: &mut Effect) {
                 .to_owned(),
             remedy: "send VALIDATE CONSTRAINT as a step of its own".to_owned(),
         });
+    }
+}
+
+/// A step that also takes down what uses a remade object has a rule of its own.
+fn note_dependents(effect: &mut Effect) {
+    let has_others =
+        effect.remakes.len() > 1 || effect.locks.iter().any(|lock| lock.blocks != Blocks::Nobody);
+    for (alone, used) in [
+        (&rules::REMAKE_ROUTINE, &rules::REMAKE_USED_ROUTINE),
+        (&rules::REMAKE, &rules::REMAKE_USED),
+    ] {
+        if let Some(rule) =
+            effect.rules.iter_mut().find(|rule| has_others && **rule == alone.page.rule)
+        {
+            *rule = used.page.rule;
+            effect.classes.insert(used.class);
+        }
     }
 }
 

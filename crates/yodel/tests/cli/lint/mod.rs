@@ -11,7 +11,7 @@ mod steps;
 
 use yodel_testkit::{Project, Run};
 
-const YODEL: &str = env!("CARGO_BIN_EXE_yodel");
+use crate::YODEL;
 
 fn project(dialect: &str, settings: &str) -> Project {
     let project = Project::empty(YODEL);

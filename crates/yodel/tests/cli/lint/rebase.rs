@@ -6,7 +6,7 @@ use super::{YODEL, lint, project, sql_file, trips};
 
 const BASE: &str = "
 CREATE TABLE t (id int PRIMARY KEY, n int DEFAULT 1, old int);
-CREATE VIEW v AS SELECT id FROM t;
+CREATE VIEW v WITH (security_invoker) AS SELECT id FROM t;
 CREATE TABLE gone (id int PRIMARY KEY);";
 
 /// A project in which `a-left` and `b-right`, both hand-written, follow `base`.

@@ -63,6 +63,7 @@ fn judged(dialect: &str, base: &str, sql: &str) -> Vec<String> {
     project.hand_written("base", base);
     let id = project.run(&["new", "change", "--sql", "--json"]).json()["migration"]["id"].clone();
     project.write(&sql_file(id.as_str().unwrap()), format!("-- why\n\n{sql};\n"));
+    project.run(&["lint", "--update-checksum", id.as_str().unwrap()]);
     lint(&project).into_iter().filter(|finding| finding.contains(" change:")).collect()
 }
 
@@ -109,11 +110,10 @@ fn a_new_sorting_key_is_a_rebuild_and_a_longer_one_is_not() {
 
 #[test]
 fn a_manual_step_is_refused_and_cannot_be_silenced() {
-    let project = project("postgres", "");
-    project.migrate_to("base", "CREATE TABLE t (id int PRIMARY KEY);");
+    let project = project("clickhouse", "");
+    project.migrate_to("base", "CREATE DATABASE d ENGINE = Atomic;");
     assert!(lint(&project).is_empty());
-    let id =
-        project.migrate_to("split", "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY HASH (id);");
+    let id = project.migrate_to("engine", "CREATE DATABASE d ENGINE = Memory;");
     project.edit(
         &sql_file(&id),
         "-- yodel:step",

@@ -5,7 +5,8 @@ use yodel_core::Class;
 
 use super::{Column, NotNull, Table, Test};
 use crate::model::run::{
-    ACCESS_EXCLUSIVE, Mode, Ran, Run, SHARE_UPDATE_EXCLUSIVE, invalid, required, rules,
+    ACCESS_EXCLUSIVE, Mode, Ran, Run, SHARE_ROW_EXCLUSIVE, SHARE_UPDATE_EXCLUSIVE, invalid,
+    required, rules,
 };
 use crate::model::{Key, Kind, Name};
 use crate::sql::{Span, each, one, option_value, quote_ident, scalar};
@@ -76,6 +77,7 @@ impl<'a> Run<'a> {
         };
         self.changes(&key.name, rule, ACCESS_EXCLUSIVE);
         if lacks_value {
+            self.effect.scans = true;
             self.precheck_rows(
                 &key.name,
                 &format!(
@@ -267,6 +269,9 @@ impl<'a> Run<'a> {
                 }
                 (AlterTableType::AtSetIdentity, Some(mut identity)) => {
                     let options = &required(one!(command.def, List))?.items;
+                    if run.is_live(&key.name) {
+                        run.lock(&key.name.sibling(&identity.sequence), SHARE_ROW_EXCLUSIVE);
+                    }
                     identity.numbering.follow(run, options, false)?;
                     // The parser gives the letter as its number.
                     let when = each!(options, DefElem)
