@@ -54,7 +54,7 @@ impl Draft {
         name: &str,
         url: &str,
         ignore: &[String],
-        dialect: impl FnOnce(DialectName) -> Result<&'static dyn Dialect>,
+        dialect: impl FnOnce(DialectName) -> &'static dyn Dialect,
     ) -> Result<Self> {
         if root.join(config::FILE_NAME).exists() {
             return Err(Error::refused(format!("there is a {} here already", config::FILE_NAME))
@@ -84,7 +84,7 @@ impl Draft {
         for environment in config.environments.values_mut() {
             environment.writer = Url::Written(url.to_owned());
         }
-        let project = Project::new(root.to_owned(), dialect(kind)?, config);
+        let project = Project::new(root.to_owned(), dialect(kind), config);
         Ok(Self { project, config: text, variable })
     }
 

@@ -28,7 +28,7 @@ impl Project {
     /// The project at `start`, or in the nearest folder above it.
     pub fn open(
         start: &Path,
-        dialect: fn(DialectName) -> Result<&'static dyn Dialect>,
+        dialect: fn(DialectName) -> &'static dyn Dialect,
     ) -> Result<Self> {
         let start = start.canonicalize().map_err(Error::io("open", start))?;
         let root = start.ancestors().find(|folder| folder.join(config::FILE_NAME).exists());
@@ -41,13 +41,13 @@ impl Project {
             .hint("start a project with `yodel create <dir> --postgres`, or name one with -C")
         })?;
         let config = Config::parse(&Source::read(root, config::FILE_NAME)?)?;
-        Ok(Self::new(root.to_owned(), dialect(config.dialect)?, config))
+        Ok(Self::new(root.to_owned(), dialect(config.dialect), config))
     }
 
     /// [`Self::open`], or outside any project, `start` with the default settings of `assumed`.
     pub fn open_or_assume(
         start: &Path,
-        dialect: fn(DialectName) -> Result<&'static dyn Dialect>,
+        dialect: fn(DialectName) -> &'static dyn Dialect,
         assumed: DialectName,
     ) -> Result<Self> {
         let root = start.canonicalize().map_err(Error::io("open", start))?;
@@ -55,7 +55,7 @@ impl Project {
             return Self::open(start, dialect);
         }
         let settings = Source::new(config::FILE_NAME, format!("dialect = \"{assumed}\""));
-        Ok(Self::new(root, dialect(assumed)?, Config::parse(&settings)?))
+        Ok(Self::new(root, dialect(assumed), Config::parse(&settings)?))
     }
 
     /// The environment that a command names.

@@ -72,11 +72,10 @@ impl Context {
     }
 }
 
-pub fn dialect(name: DialectName) -> Result<&'static dyn Dialect> {
-    let missing = || Err(yodel_core::Error::new(format!("this build has no {name} dialect")));
+pub fn dialect(name: DialectName) -> &'static dyn Dialect {
     match name {
-        DialectName::Postgres => Ok(&yodel_postgres::Postgres),
-        DialectName::Clickhouse => missing(),
+        DialectName::Postgres => &yodel_postgres::Postgres,
+        DialectName::Clickhouse => &yodel_clickhouse::Clickhouse,
     }
 }
 

@@ -26,8 +26,8 @@ struct Reference {
 impl Explain {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let books = [
-            ("PostgreSQL", crate::dialect(DialectName::Postgres)?.rulebook()),
-            ("ClickHouse", crate::dialect(DialectName::Clickhouse)?.rulebook()),
+            ("PostgreSQL", crate::dialect(DialectName::Postgres).rulebook()),
+            ("ClickHouse", crate::dialect(DialectName::Clickhouse).rulebook()),
         ];
         Ok(match self.rule {
             Some(id) => context.console.report(&lint::explain(&books.map(|(_, book)| book), &id)?),

@@ -1,0 +1,128 @@
+//! What a change of a table asks of the views around it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Writer;
+use crate::model::compare::{Aspect, Change};
+use crate::model::kinds::materialized_view::modify_query;
+use crate::model::{Clause, Key, Object};
+use crate::sql::{Kind, has_wildcard, mentions, outputs, quote_ident};
+
+/// The relations whose columns have changed. A view keeps the names and types that it first saw.
+#[derive(Default)]
+pub struct Reshaped {
+    /// With the columns that have another type; `None` if any may.
+    changed: BTreeMap<Key, Option<Vec<String>>>,
+    /// Those that lose columns at the end.
+    narrowed: BTreeSet<Key>,
+}
+
+impl Reshaped {
+    pub fn wholly(&mut self, object: &Object) {
+        self.changed.insert(object.key(), None);
+    }
+
+    pub fn by(&mut self, table: &Object, changes: &[Change], is_renamed: bool) {
+        let (mut retyped, mut moves) = (Vec::new(), is_renamed);
+        for change in changes {
+            match &change.aspect {
+                Aspect::OfColumn(name, Clause::Type) => retyped.push(name.clone()),
+                Aspect::Column(_) if change.new.is_none() => {
+                    drop(self.narrowed.insert(table.key()))
+                }
+                Aspect::Column(_) | Aspect::ColumnOrder | Aspect::OfColumn(_, Clause::Default) => {
+                    moves = true
+                }
+                _ => {}
+            }
+        }
+        if moves || !retyped.is_empty() {
+            self.changed.insert(table.key(), Some(retyped));
+        }
+    }
+}
+
+/// The query of a plain view that leaves its columns to the server.
+fn open_query(view: &Object) -> Option<&str> {
+    view.get(Clause::Query).filter(|_| view.kind == Kind::View && view.columns.is_empty())
+}
+
+impl Writer<'_> {
+    pub(super) fn is_stale(&self, view: &Object) -> bool {
+        let Some(query) = open_query(view).filter(|_| !self.reshaped.changed.is_empty()) else {
+            return false;
+        };
+        self.new.needs(view).iter().filter_map(|key| self.reshaped.changed.get(key)).any(
+            |retyped| {
+                has_wildcard(query)
+                    || retyped
+                        .as_ref()
+                        .is_none_or(|names| names.iter().any(|name| mentions(query, name)))
+            },
+        )
+    }
+
+    pub(super) fn refresh_view(&mut self, view: &Object) {
+        if self.is_stale(view) {
+            self.write([view.create_or_replace()]);
+            self.reshaped.wholly(view);
+        }
+    }
+
+    /// Writes a view with `*` again, once the columns under it are gone.
+    pub(super) fn narrow_view(&mut self, view: &Object) {
+        let narrowed = &self.reshaped.narrowed;
+        if !narrowed.is_empty()
+            && open_query(view).is_some_and(has_wildcard)
+            && self.new.needs(view).iter().any(|key| narrowed.contains(key))
+        {
+            self.write([view.create_or_replace()]);
+            self.reshaped.narrowed.insert(view.key());
+        }
+    }
+
+    /// The materialized views that stay, as they are before the migration.
+    pub(super) fn staying_views(&self) -> impl Iterator<Item = &Object> {
+        let stays = |view: &&Object| {
+            view.kind == Kind::MaterializedView && self.new.get(&view.key()).is_some()
+        };
+        self.old.objects().filter(stays)
+    }
+
+    /// A view writes by name, and would leave a renamed column empty until its own query changes.
+    /// So it first gives each value under both names.
+    pub(super) fn bridge_renames(&mut self, table: &Object, renames: &[(String, String)]) {
+        let (mut bridges, mut hints) = (Vec::new(), Vec::new());
+        for view in self.staying_views() {
+            let query = view.get(Clause::Query).unwrap_or_default();
+            let is_changed = |new: &Object| {
+                !self.comparer.same_expression(query, new.get(Clause::Query).unwrap_or_default())
+            };
+            if view.target().as_ref() == Some(&table.name)
+                && self.new.get(&view.key()).is_some_and(is_changed)
+            {
+                let given = outputs(query);
+                let written =
+                    renames.iter().filter(|(old, new)| given.contains(old) && !given.contains(new));
+                let twins: String = written
+                    .map(|(old, new)| format!(", {} AS {}", quote_ident(old), quote_ident(new)))
+                    .collect();
+                bridges.extend(
+                    (!twins.is_empty())
+                        .then(|| modify_query(view, &format!("SELECT *{twins} FROM ({query})"))),
+                );
+            }
+            if view.feeder().as_ref() == Some(&table.name)
+                && renames.iter().any(|(old, _)| mentions(query, old))
+            {
+                hints.push(format!(
+                    "inserts into {} fail from the rename of its column until the query of {} is changed",
+                    table.name,
+                    view.id()
+                ));
+            }
+        }
+        self.write(bridges);
+        self.diff.hints.extend(hints);
+    }
+}

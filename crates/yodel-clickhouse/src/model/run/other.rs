@@ -1,0 +1,103 @@
+//! Statements that leave the schema as it is: about rows, the session, access or the server.
+
+use yodel_core::{Class, Hazard, ObjectId, Sending};
+
+use super::judge::{lose, record};
+use super::{Fault, Ran, Statement, rules};
+use crate::model::Model;
+use crate::model::storage::read_settings;
+use crate::sql::{Kind, Verb};
+
+/// They change what a `CREATE` means, in ways that the model does not follow.
+const REDEFINING_SETTINGS: [&str; 2] = ["data_type_default_nullable", "default_table_engine"];
+
+impl Model {
+    pub(super) fn other(&mut self, statement: &mut Statement) -> Ran {
+        let Statement { head, body, effect, annotations } = statement;
+        let named = head.names.first().map(|(name, _)| name);
+        if let (Some(name), Some(kind)) = (named, head.kind) {
+            let known = self.relation(name).map(|object| object.id());
+            effect.object =
+                Some(known.unwrap_or_else(|| ObjectId::new(kind.word(), name.to_string())));
+            effect.table = kind.is_relation().then(|| name.to_string());
+        }
+        let table = named.map(ToString::to_string).unwrap_or_default();
+        match head.verb {
+            Verb::Use => {
+                body.eat("DATABASE");
+                self.session.database = body.identifier()?;
+                effect.sending = Sending::Setting;
+            }
+            Verb::Set if !body.at_any(&["ROLE", "DEFAULT ROLE"]) => {
+                let settings = read_settings(*body)?;
+                if let Some(name) =
+                    settings.keys().find(|name| REDEFINING_SETTINGS.contains(&&***name))
+                {
+                    let message =
+                        format!("yodel does not follow {name}: write each type and engine out");
+                    return Err(body.error(message).into());
+                }
+                self.session.settings.extend(settings);
+                effect.sending = Sending::Setting;
+            }
+            Verb::Insert => {
+                // Views carry the rows on to other tables.
+                self.fresh.clear();
+                effect.classes.insert(Class::Data);
+                effect.inserts = true;
+            }
+            Verb::Delete | Verb::Update | Verb::Truncate => {
+                effect.classes.insert(Class::Data);
+                effect.classes.extend((head.verb == Verb::Delete).then_some(Class::Rewrite));
+                let what = if head.verb == Verb::Update {
+                    "values that it overwrites in"
+                } else {
+                    "rows that it removes from"
+                };
+                lose(effect, format!("the {what} {table}"));
+            }
+            Verb::Optimize => {
+                effect.classes.insert(Class::Rewrite);
+                if body.holds("DEDUPLICATE") || body.holds("CLEANUP") {
+                    lose(effect, format!("the rows that it removes from {table}"));
+                }
+            }
+            Verb::Read | Verb::System => effect.scans = true,
+            _ if head.temporary => effect.scans = true,
+            _ if annotations.is_some() => {
+                let message = "a schema file cannot hold this statement: put it in a migration, \
+                    with `yodel new <name> --sql`";
+                return Err(Fault::new(0, message.to_owned()));
+            }
+            _ => judge_access(statement),
+        }
+        Ok(())
+    }
+}
+
+fn judge_access(Statement { head, effect, .. }: &mut Statement) {
+    let rule = match (head.verb, head.kind) {
+        (Verb::Grant, _) => &rules::GRANT,
+        (Verb::Revoke, _) => &rules::REVOKE,
+        (Verb::Set, _) => &rules::USER,
+        (Verb::Create, Some(kind)) if kind.is_access() && !head.replaces => &rules::CREATE,
+        (Verb::Drop, Some(kind)) if kind.is_access() => &rules::DROP,
+        (_, Some(Kind::Role)) => &rules::ROLE,
+        (_, Some(Kind::User)) => &rules::USER,
+        (_, Some(Kind::RowPolicy)) => &rules::ROW_POLICY,
+        (_, Some(Kind::Quota)) => &rules::QUOTA,
+        (_, Some(Kind::SettingsProfile)) => &rules::PROFILE,
+        _ => return effect.opaque = true,
+    };
+    record(effect, rule);
+    let consequence = match (head.verb, head.kind) {
+        (_, Some(Kind::RowPolicy)) => "its users see other rows from then on",
+        (Verb::Revoke | Verb::Drop, _) => "queries that need what it takes away fail at once",
+        _ => return,
+    };
+    effect.hazards.push(Hazard {
+        rule: "ch-access",
+        consequence: consequence.to_owned(),
+        remedy: "check who relies on it before it runs".to_owned(),
+    });
+}
