@@ -86,6 +86,11 @@ pub trait Schema: Any + Send + Sync {
     /// The steps that turn this schema into `target`, in the order in which they run.
     fn diff(&self, target: &dyn Schema) -> Result<Diff>;
 
+    /// [`Self::diff`], with data steps in place of the statements that would keep writers waiting.
+    fn diff_with(&self, target: &dyn Schema, _options: &DiffOptions) -> Result<Diff> {
+        self.diff(target)
+    }
+
     /// Each property in which `found` differs from this schema. Empty exactly when `diff` is.
     fn differences(&self, found: &dyn Schema) -> Vec<Difference>;
 
@@ -140,6 +145,14 @@ impl dyn Schema {
     pub fn concrete<S: Schema>(&self) -> &S {
         (self as &dyn Any).downcast_ref().expect("schemas of one dialect")
     }
+}
+
+#[derive(Debug, Default)]
+pub struct DiffOptions {
+    /// Write the plain statements, as for a small table.
+    pub in_place: bool,
+    /// How long a data step keeps what it replaces.
+    pub retain: Option<String>,
 }
 
 #[derive(Debug, Default)]

@@ -67,6 +67,18 @@ impl DataStep {
         form.flatten().map_or_else(|| hash::of_json(&self.spec), |form| form.shape())
     }
 
+    /// Its summary, and the plain statements that it stands for, where it has those.
+    pub fn description(&self) -> String {
+        let statements =
+            self.spec["statements"].as_array().filter(|_| self.kind == DataStepKind::Column);
+        let lines = statements
+            .into_iter()
+            .flatten()
+            .filter_map(|sql| sql.as_str())
+            .map(|sql| format!("\n  {};", sql.replace('\n', "\n  ")));
+        lines.fold(self.summary.clone(), |text, line| text + &line)
+    }
+
     pub fn retention(&self) -> Result<Option<Duration>> {
         self.retain.as_deref().map(parse_duration).transpose()
     }

@@ -161,7 +161,7 @@ impl ScriptWriter {
         match action {
             Action::Sql(statements) => self.sql += &Self::statements(statements),
             Action::Data(step) => {
-                self.comment(&step.summary);
+                self.comment(&step.description());
                 let _ = writeln!(self.sql, "-- yodel:step {}", self.data_steps.len());
                 self.data_steps.push(step.clone());
             }

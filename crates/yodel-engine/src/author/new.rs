@@ -7,7 +7,7 @@ use yodel_core::migration::{
     self, Chain, Check, DIRECTORY, Manifest, Migration, Origin, Script, ScriptWriter,
     rewrite_migrations, write_migration,
 };
-use yodel_core::{Action, DataStepKind, Error, Notice, Result};
+use yodel_core::{Action, DataStepKind, DiffOptions, Error, Notice, Result};
 use yodel_gate::Repository;
 
 use super::{Written, backfill, prove, refuse_if_ran, refuse_stale_records, write_steps};
@@ -26,6 +26,7 @@ pub struct NewOptions {
     /// The path of a backfill's form.
     pub backfill: Option<String>,
     pub retain: Option<String>,
+    pub in_place: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -82,7 +83,8 @@ pub fn new(project: &Project, options: NewOptions) -> Result<NewReport> {
             kept.retain(|id, _| !disowned.contains(id));
             schema = project.dialect.restore(&kept)?;
         }
-        let mut diff = schema.diff(&*declared.schema)?;
+        let form = DiffOptions { in_place: options.in_place, retain: options.retain.clone() };
+        let mut diff = schema.diff_with(&*declared.schema, &form)?;
         if let Some(retain) = &options.retain
             && !set_retention(&mut diff.actions, retain)
         {

@@ -82,6 +82,24 @@ impl Comparison {
     }
 }
 
+/// The kind of the definition that holds an object's grants. Its name is that object's id.
+const PRIVILEGES: &str = "privileges";
+
+/// The objects of a schema. All privileges on them are the schema's, declared or not.
+pub(crate) struct Subjects<'a>(&'a Definitions);
+
+impl<'a> Subjects<'a> {
+    pub fn of(definitions: &'a Definitions) -> Self {
+        Self(definitions)
+    }
+
+    pub fn cover(&self, id: &ObjectId) -> bool {
+        let subject = |(at, _): (usize, _)| ObjectId::new(&id.name[..at], &id.name[at + 1..]);
+        id.kind == PRIVILEGES
+            && id.name.match_indices(' ').map(subject).any(|subject| self.0.contains_key(&subject))
+    }
+}
+
 /// `expected` holds only objects that `live` was read for.
 pub(crate) fn compare(
     target: &mut Target,
@@ -101,7 +119,8 @@ pub(crate) fn compare(
     let suspects: BTreeSet<_> =
         expected.iter().filter(|object| !matches(*object)).map(|(id, _)| id).collect();
     let extra = live.definitions.keys().filter(|id| !expected.contains_key(id));
-    if suspects.is_empty() {
+    let subjects = Subjects::of(expected);
+    if suspects.is_empty() && !extra.clone().any(|id| subjects.cover(id)) {
         comparison.undeclared = extra.cloned().collect();
         return Ok(comparison);
     }
@@ -125,6 +144,9 @@ pub(crate) fn compare(
             || expected.get_key_value(id).is_some_and(|(id, sql)| current(id, sql).is_some());
         match verdict {
             Verdict::Same => {}
+            _ if id.kind == PRIVILEGES && !expected.contains_key(id) && !subjects.cover(id) => {
+                comparison.undeclared.push(difference.object)
+            }
             Verdict::Unknown(reason) if !was_spelled() => {
                 comparison.unsettled.push(Unsettled { difference, reason });
             }
@@ -135,6 +157,7 @@ pub(crate) fn compare(
             _ => comparison.changes.push(difference),
         }
     }
+    comparison.undeclared.dedup();
     comparison.changes.sort_by(|a, b| a.object.cmp(&b.object));
     Ok(comparison)
 }

@@ -12,7 +12,7 @@ use super::{Plan, Work};
 use crate::Target;
 use crate::author::prove;
 use crate::history::DECLARED_RUN;
-use crate::live::{Spellings, ignored, settled};
+use crate::live::{Spellings, Subjects, ignored, settled};
 
 /// Where a declarative plan starts and ends, in the words of the files wherever those agree
 /// with the server.
@@ -32,7 +32,9 @@ pub fn declarative_plan(target: &mut Target, declared: &dyn Schema) -> Result<Pl
     let mut from = starting_point(dialect, &to, &live, &spellings)?;
     from.extend(skipped.iter().filter_map(|id| Some((id.clone(), to.get(id)?.clone()))));
 
-    let is_foreign = |id: &ObjectId| !to.contains_key(id) && !spellings.manages(id);
+    let is_foreign = |id: &ObjectId| {
+        !to.contains_key(id) && !spellings.manages(id) && !Subjects::of(&to).cover(id)
+    };
     if from.iter().filter(|(id, _)| !is_foreign(id)).eq(&to) {
         plan.made_from = Some(live);
         return Ok(plan);
@@ -48,7 +50,7 @@ pub fn declarative_plan(target: &mut Target, declared: &dyn Schema) -> Result<Pl
     from.retain(|id, _| !foreign.contains(id));
 
     let mut schema = dialect.restore(&from)?;
-    let diff = schema.diff(declared)?;
+    let diff = schema.diff_with(declared, &Default::default())?;
     if let Some(whole) = whole {
         let dropped = removed(schema.duplicate(), &diff.actions).dropped;
         let lost = &whole.with_dependents(&dropped) & &foreign;

@@ -24,8 +24,9 @@ pub fn read(
     let defaults = include_str!("queries/default_privileges.sql")
         .replace("{adopter}", adopter)
         .replace("{history}", &quote_literal(history));
-    let queries =
-        [include_str!("queries/privileges.sql"), &defaults, include_str!("queries/roles.sql")];
+    let privileges = include_str!("queries/privileges.sql")
+        .replace("{mark}", &quote_literal(yodel_core::data::WORKING_MARK));
+    let queries = [&privileges, &defaults, include_str!("queries/roles.sql")];
     let mut results = session.query_each(&queries.join(";\n"))?.into_iter();
     let mut next = || results.next().unwrap_or_default();
     let reader = Reader { scope, inventory, version: session.version() };

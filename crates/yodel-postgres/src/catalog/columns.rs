@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use yodel_core::data::WORKING_MARK;
 
 use super::constraints::Constraint;
-use super::output::{PG_CLASS, clause, foreign_options, listed, parameters};
+use super::output::{PG_CLASS, Remarks, clause, foreign_options, listed, parameters};
 use super::relations::Table;
 use super::sequences::Sequence;
 use super::{Oid, Setback, json, letter, oid, printed};
@@ -33,9 +33,16 @@ pub struct Column<'a> {
 }
 
 /// Each relation's columns, in order.
-pub fn by_relation(rows: &[Record]) -> Result<HashMap<Oid, Vec<Column<'_>>>, Setback> {
+pub fn by_relation<'a>(
+    rows: &'a [Record],
+    remarks: &Remarks,
+) -> Result<HashMap<Oid, Vec<Column<'a>>>, Setback> {
+    let is_working = |row: &Record| {
+        row.text(2).contains(WORKING_MARK)
+            || remarks.is_marked((PG_CLASS, oid(row, 0), row.number(1).unwrap_or_default()))
+    };
     let mut columns = HashMap::<_, Vec<_>>::new();
-    for row in rows.iter().filter(|row| !row.text(2).contains(WORKING_MARK)) {
+    for row in rows.iter().filter(|row| !is_working(row)) {
         columns.entry(oid(row, 0)).or_default().push(Column {
             number: row.number(1).unwrap_or_default(),
             name: row.text(2),

@@ -99,7 +99,7 @@ fn read_once(session: &mut Session, scope: &Scope, history: &str) -> Result<Cata
     let mut output = Output::new(scope, Remarks::of(&remarks));
     inventory.write_schemas(&mut output);
     let parts = Parts {
-        columns: columns::by_relation(&columns)?,
+        columns: columns::by_relation(&columns, &output.remarks)?,
         constraints: constraints::by_relation(&constraints)?,
         indexes: indexes::Indexes::of(&indexes)?,
         sequences: sequences::Sequences::of(&sequences, &inventory),

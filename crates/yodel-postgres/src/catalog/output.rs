@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::{Display, Write};
 
+use yodel_core::data::WORKING_MARK;
 use yodel_core::{Catalog, Difference, ObjectId, Scope};
 
 use super::{Oid, oid};
@@ -35,6 +36,11 @@ impl<'a> Remarks<'a> {
 
     pub fn exist(&self, address: Address) -> bool {
         self.0.contains_key(&address)
+    }
+
+    /// Whether its comment says that a data step keeps it.
+    pub fn is_marked(&self, address: Address) -> bool {
+        self.0.get(&address).into_iter().flatten().any(|(_, text)| text.starts_with(WORKING_MARK))
     }
 
     /// `target` is what follows `COMMENT ON`.

@@ -16,6 +16,7 @@ pub mod kinds;
 pub mod name;
 mod needs;
 pub mod object;
+pub mod online;
 mod run;
 mod types;
 
@@ -25,7 +26,8 @@ use rayon::prelude::*;
 use yodel_core::config::LintSettings;
 use yodel_core::lint::Flaw;
 use yodel_core::{
-    DataStep, Definitions, Delta, Diff, Difference, Effect, ObjectId, Result, Schema, Source,
+    DataStep, Definitions, Delta, Diff, DiffOptions, Difference, Effect, ObjectId, Result, Schema,
+    Source,
 };
 
 pub use catalog::Catalog;
@@ -98,7 +100,7 @@ impl Schema for Model {
     }
 
     fn run_data_step(&mut self, step: &DataStep) -> Result<Effect> {
-        Err(yodel_core::Error::new(format!("PostgreSQL has no such step: {}", step.summary)))
+        online::follow(self, step)
     }
 
     fn end_migration(&mut self) -> Delta {
@@ -123,6 +125,11 @@ impl Schema for Model {
 
     fn diff(&self, target: &dyn Schema) -> Result<Diff> {
         diff::between(self, target.concrete())
+    }
+
+    fn diff_with(&self, target: &dyn Schema, options: &DiffOptions) -> Result<Diff> {
+        let Diff { actions, mut hints } = self.diff(target)?;
+        Ok(Diff { actions: online::upgrade(self, actions, options, &mut hints)?, hints })
     }
 
     fn differences(&self, found: &dyn Schema) -> Vec<Difference> {

@@ -1,6 +1,7 @@
 //! A live PostgreSQL server: the history, the lock, and running steps.
 
 mod alone;
+mod column;
 mod custody;
 mod history;
 mod index;
@@ -44,6 +45,7 @@ struct Live {
     lock: Lock,
     settings: Settings,
     monitor: Monitor,
+    is_writer: bool,
     /// The keys of steps that the server refused inside a transaction.
     refused_in_transaction: HashSet<String>,
 }
@@ -82,6 +84,7 @@ impl Live {
             monitor: Monitor::new(&session, backend),
             settings: Settings::new(login.text(3)),
             timeouts: environment.timeouts,
+            is_writer: role == Role::Writer,
             refused_in_transaction: HashSet::new(),
             session,
             info,

@@ -3,9 +3,9 @@
 use yodel_core::data::{
     Batch, DataJob, Key, Leftover, Mover, Procedure, Receipt, Receipts, Survey,
 };
-use yodel_core::{Error, Result, Watch};
+use yodel_core::{DataStepKind, Result, Watch};
 
-use super::{Failure, Live, reads};
+use super::{Failure, Live, column, reads};
 use crate::sql::quote_literal;
 
 impl Live {
@@ -30,7 +30,7 @@ impl Live {
         Ok(())
     }
 
-    fn send_batch(
+    pub(super) fn send_batch(
         &mut self,
         job: &DataJob,
         statements: &[String],
@@ -55,12 +55,15 @@ impl Mover for Live {
         self.history.receipts(&mut self.session, key)
     }
 
-    fn survey(&mut self, _: &DataJob, _: &Receipts) -> Result<Survey> {
-        Ok(Survey::default())
+    fn survey(&mut self, job: &DataJob, receipts: &Receipts) -> Result<Survey> {
+        match job.step.kind {
+            DataStepKind::Column => column::survey(self, job, receipts),
+            _ => Ok(Survey::default()),
+        }
     }
 
     fn leftovers(&mut self) -> Result<Vec<Leftover>> {
-        Ok(Vec::new())
+        column::leftovers(&mut self.session)
     }
 
     fn key(&mut self, table: &str, key: &str) -> Result<Key> {
@@ -94,7 +97,7 @@ impl Mover for Live {
     }
 
     fn procedure<'s>(&'s mut self, job: &'s DataJob) -> Result<Box<dyn Procedure + 's>> {
-        Err(Error::new(format!("PostgreSQL has no such step: {}", job.step.summary)))
+        Ok(Box::new(column::ColumnStep::new(self, job)?))
     }
 
     fn run_batch(

@@ -110,9 +110,8 @@ impl<'a> Oracle<'a> {
 }
 
 fn is_settled(project: &Project) -> Verdict {
-    let before = project.migrations().len();
     succeeds(project.run(&["new", "again"]))?;
-    if let Some(id) = project.migrations().get(before) {
+    if let Some(id) = project.migrations().iter().find(|id| id.ends_with("-again")) {
         return Err(format!("a second `yodel new` wrote:\n{}", project.sql_of(id)));
     }
     succeeds(project.run(&["drift", "dev"]))

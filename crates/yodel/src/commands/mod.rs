@@ -81,7 +81,7 @@ impl Command {
 #[derive(clap::Args)]
 struct LockWait {
     /// Wait this long for another run's lock, such as 30s or 10m
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, num_args = 0..=1, default_missing_value = "10m")]
     lock_wait: Option<Duration>,
 }
 

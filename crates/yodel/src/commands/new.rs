@@ -25,6 +25,9 @@ pub struct New {
     /// Keep a renamed or retyped column, or a rebuilt table, for this long, such as 7d
     #[arg(long, value_name = "DURATION", conflicts_with = "sql")]
     retain: Option<String>,
+    /// Change a column's type with one plain ALTER, which locks the table while it is rewritten
+    #[arg(long, conflicts_with_all = ["retain", "sql"])]
+    in_place: bool,
     /// Write the newest migration again, under a fresh id
     #[arg(long)]
     replace: bool,
@@ -55,6 +58,7 @@ impl New {
             backfill: (self.backfill)
                 .map(|path| path.unwrap_or_else(|| format!("backfills/{}.json", self.name))),
             retain: self.retain,
+            in_place: self.in_place,
             name: self.name,
             hand_written: self.sql,
             replace: self.replace,

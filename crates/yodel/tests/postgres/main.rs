@@ -1,7 +1,9 @@
 //! The binary against real PostgreSQL servers, one module per topic.
 
+mod backfills;
 mod changes;
 mod clauses;
+mod columns;
 mod connections;
 mod emulator;
 mod history;
@@ -13,5 +15,6 @@ mod servers;
 mod sessions;
 mod team;
 mod waits;
+mod writers;
 
 const YODEL: &str = env!("CARGO_BIN_EXE_yodel");

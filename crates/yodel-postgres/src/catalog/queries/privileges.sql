@@ -8,6 +8,7 @@ FROM (
     c.oid::regclass::text, acl.column_name, relowner, acl.items
   FROM pg_class c, LATERAL (
     SELECT '', relacl UNION ALL SELECT attname, attacl FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped
+      AND (attacl IS NOT NULL AND starts_with(col_description(c.oid, attnum), {mark})) IS NOT TRUE
   ) acl (column_name, items)
   WHERE c.oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'S', 'f') AND acl.items IS NOT NULL
   UNION ALL

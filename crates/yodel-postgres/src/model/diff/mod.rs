@@ -20,6 +20,7 @@ use std::collections::BTreeSet;
 use rayon::prelude::*;
 use yodel_core::{Action, Diff, Error, Result};
 
+pub use self::columns::renaming_not_null;
 use self::operation::Operation;
 use self::takedown::Takedown;
 use super::kinds::table::Table;

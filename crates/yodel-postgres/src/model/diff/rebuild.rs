@@ -2,6 +2,7 @@
 //! back in one step, while it is locked.
 
 use super::Planner;
+use super::objects::needs_of;
 use super::operation::{Operation, indexed, namesakes, shaped, stage};
 use crate::model::kinds::table::Table;
 use crate::model::name::{join, quoted_list};
@@ -51,7 +52,7 @@ impl Planner<'_> {
             .and_then(|old| old.columns.get(column))
         {
             Some(before) => self
-                .conversion(column, before, body, false)
+                .conversion(column, before, body, self.down.converts(&new.key, column))
                 .unwrap_or_else(|| quote_ident(column).into_owned()),
             None => join(body.fill.iter(), ""),
         };
@@ -80,7 +81,12 @@ impl Planner<'_> {
             .iter()
             .flat_map(|member| [shaped(member), indexed(member), stage(member, "attached")]);
         let unique = new.offers().into_iter().filter(|need| matches!(need, Need::Unique(..)));
+        // The copy holds the old types until it is dropped.
+        let types = needs_of(old, self.now, |part| matches!(part, Part::Column(_)))
+            .into_iter()
+            .filter(|need| matches!(need, Need::Object(Kind::Type | Kind::Collation, _)));
         let operation = Operation::new(&new.key, statements)
+            .releases(types)
             .needs(whole)
             .offers(unique)
             .offers(self.filled_family(name));

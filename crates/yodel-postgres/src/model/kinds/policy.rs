@@ -100,7 +100,8 @@ impl Run<'_> {
             statement.with_check.is_some(),
         );
         self.lock(&key.name, ACCESS_EXCLUSIVE);
-        if self.is_remade(&key) || policy.is_restrictive {
+        let old = self.dropped(&key).and_then(|old| old.body.get::<Policy>());
+        if old.map_or(policy.is_restrictive, |old| *old != policy) {
             self.note_policy(&key);
         }
         self.add(key, IfExists::Fail, policy)

@@ -270,10 +270,10 @@ impl Privileges {
     }
 }
 
-fn listed(entries: &[Entry], all: &[&str]) -> Option<String> {
+fn listed(entries: &[Entry], all: &[&str]) -> impl Iterator<Item = String> {
     let is_whole =
         |privilege: &&str| entries.iter().any(|entry| entry.1.is_empty() && entry.2 == *privilege);
-    let mut words: Vec<String> = all.iter().copied().filter(is_whole).map(str::to_owned).collect();
+    let words: Vec<String> = all.iter().copied().filter(is_whole).map(str::to_owned).collect();
     let is_all = words.len() == all.len() && all.len() > 1;
     let mut on_columns = Vec::new();
     for privilege in ON_COLUMN {
@@ -285,13 +285,13 @@ fn listed(entries: &[Entry], all: &[&str]) -> Option<String> {
         );
         on_columns.extend((!columns.is_empty()).then(|| format!("{privilege} ({columns})")));
     }
-    // The grammar takes nothing beside `ALL`. A grant on a column then follows by itself.
-    if is_all {
-        words = vec!["ALL".to_owned()]
+    // The grammar takes nothing beside `ALL`.
+    let lists = if is_all {
+        [vec!["ALL".to_owned()], on_columns]
     } else {
-        words.extend(on_columns)
-    }
-    (!words.is_empty()).then(|| join(words, ", "))
+        [[words, on_columns].concat(), Vec::new()]
+    };
+    lists.into_iter().filter(|list| !list.is_empty()).map(|list| join(list, ", "))
 }
 
 pub fn id(key: &Key) -> ObjectId {
@@ -375,7 +375,7 @@ impl Run<'_> {
                 run.note_revoke(
                     statement,
                     &key.to_string(),
-                    !*object.fresh || (took && run.is_remade(&key)),
+                    !*object.fresh || (took && run.dropped(&key).is_some()),
                 );
                 Ok(())
             })?;

@@ -299,7 +299,12 @@ impl Shape {
         // Another method may have no class for a new type.
         let hold = if self.method.is_some() { Hold::Values } else { Hold::Name };
         self.keys.iter_mut().for_each(|key| key.visit(table, hold, visitor));
-        visitor.columns(table, &mut self.include, Hold::Name);
+        // The server would build the index again, which a foreign key on it does not allow.
+        visitor.columns(
+            table,
+            &mut self.include,
+            if self.unique { Hold::Type } else { Hold::Name },
+        );
         self.predicate.iter_mut().for_each(|code| visitor.code(code, Some(table), Hold::Values));
         self.method.iter_mut().for_each(|method| visitor.global(Kind::AccessMethod, method));
     }

@@ -227,7 +227,7 @@ impl<'a> Run<'a> {
         *object.fresh = self.mode == Mode::Migrate;
         let defaults = (self.mode != Mode::Restore).then(|| self.catalog());
         object.privileges = Hint(Privileges::initial(&object.key, defaults));
-        match self.model.progress.dropped.iter().find(|old| old.key == object.key).cloned() {
+        match self.dropped(&object.key).cloned() {
             Some(old) => {
                 self.rule(rules::of_remaking(object.key.kind));
                 self.effect.remakes.push(object.key.id());
@@ -302,9 +302,9 @@ impl<'a> Run<'a> {
         Some(self.annotations?.previously(location, &Name::default())?.name)
     }
 
-    /// Whether the step under way has dropped this object and made it again.
-    pub fn is_remade(&self, key: &Key) -> bool {
-        self.model.progress.dropped.iter().any(|old| old.key == *key)
+    /// The object as it was, if the step under way has dropped it.
+    pub fn dropped(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.model.progress.dropped.iter().find(|old| old.key == *key)
     }
 
     /// The routines of this name that the migration has dropped.

@@ -273,11 +273,12 @@ impl Run<'_> {
                 .into_iter()
                 .map(|table| Need::Column(table, name.to_owned(), Hold::Type))
                 .collect();
-            if let Some((user, part, _)) = self
-                .catalog()
-                .dependents(&held)
-                .into_iter()
-                .find(|(_, part, _)| *part != Part::Column(name.to_owned()))
+            if let Some((user, part, _)) =
+                self.catalog().dependents(&held).into_iter().find(|(user, part, _)| {
+                    user.kind != Kind::Index
+                        && !matches!(part, Part::Constraint(_))
+                        && *part != Part::Column(name.to_owned())
+                })
             {
                 let refusal = invalid(format!(
                     "the type of column {} cannot change while {} uses it",
