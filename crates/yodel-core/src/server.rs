@@ -55,6 +55,9 @@ pub trait Server: Send {
 
     // Writing: only between a `try_lock` that succeeded and `unlock`.
 
+    /// Tries to create a table, and leaves none. Returns the server's refusal, if it lacks the privilege.
+    fn probe_write(&mut self, namespace: Option<&str>) -> Result<Option<String>>;
+
     /// Tries once for the environment's lock, which is held until `unlock` or the runner's death.
     fn try_lock(&mut self, holder: &str) -> Result<LockAttempt>;
 

@@ -19,6 +19,7 @@ pub mod repair;
 pub mod replay;
 pub mod run;
 pub mod scaffold;
+pub mod settings;
 mod target;
 
 pub use follower::{Followed, Follower};

@@ -26,10 +26,7 @@ impl Project {
     }
 
     /// The project at `start`, or in the nearest folder above it.
-    pub fn open(
-        start: &Path,
-        dialect: fn(DialectName) -> &'static dyn Dialect,
-    ) -> Result<Self> {
+    pub fn open(start: &Path, dialect: fn(DialectName) -> &'static dyn Dialect) -> Result<Self> {
         let start = start.canonicalize().map_err(Error::io("open", start))?;
         let root = start.ancestors().find(|folder| folder.join(config::FILE_NAME).exists());
         let root = root.ok_or_else(|| {

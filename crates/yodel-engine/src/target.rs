@@ -34,6 +34,7 @@ impl<'a> Target<'a> {
         environment: &Environment,
         role: Role,
     ) -> Result<Self> {
+        environment.refuse_one_user()?;
         let server = project.dialect.connect(environment, role)?;
         Ok(Self { project, environment: environment.clone(), server, history: History::default() })
     }

@@ -13,6 +13,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
 use ureq::{Agent, Body, Proxy, Timeout, http::Response};
+use yodel_core::config::Token;
 use yodel_core::{Error, Result, local};
 
 pub use endpoint::Endpoint;
@@ -34,6 +35,8 @@ pub struct Client {
     endpoint: Arc<Endpoint>,
     /// How long to wait for an answer. `None` is for ever.
     patience: Option<Duration>,
+    /// Gives the password in place of the endpoint.
+    pub token: Option<Token>,
 }
 
 impl Client {
@@ -48,7 +51,12 @@ impl Client {
         if endpoint.secure {
             config = config.tls_config(TlsConfig::builder().root_certs(roots(&endpoint)?).build());
         }
-        Ok(Self { agent: config.build().new_agent(), endpoint: Arc::new(endpoint), patience: None })
+        Ok(Self {
+            agent: config.build().new_agent(),
+            endpoint: Arc::new(endpoint),
+            patience: None,
+            token: None,
+        })
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -70,8 +78,22 @@ impl Client {
         sql: &str,
         parameters: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Answer {
-        let Endpoint { user, password, .. } = &*self.endpoint;
-        let credentials = STANDARD.encode(format!("{user}:{password}"));
+        let parameters: Vec<_> = parameters.into_iter().collect();
+        let Some(token) = &self.token else {
+            return self.send(sql, &parameters, &self.endpoint.password);
+        };
+        let send = || self.send(sql, &parameters, &token.current().map_err(Failure::Unsent)?);
+        match send() {
+            Err(failure) if failure.is(&[code::AUTHENTICATION_FAILED]) => {
+                token.forget();
+                send()
+            }
+            answer => answer,
+        }
+    }
+
+    fn send(&self, sql: &str, parameters: &[(&str, &str)], password: &str) -> Answer {
+        let credentials = STANDARD.encode(format!("{}:{password}", self.endpoint.user));
         let mut request = self
             .agent
             .post(self.endpoint.origin())
@@ -82,7 +104,8 @@ impl Client {
         if sql.len() >= DEFAULT_QUERY_BYTES {
             request = request.query("max_query_size", (sql.len() + 1).to_string());
         }
-        let request = request.query_pairs(parameters).config().timeout_global(self.patience);
+        let request =
+            request.query_pairs(parameters.iter().copied()).config().timeout_global(self.patience);
         self.read(request.build().send(sql).map_err(|cause| self.explain(&cause))?)
     }
 

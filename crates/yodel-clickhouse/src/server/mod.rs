@@ -59,7 +59,8 @@ pub fn connect(
     dialect: &'static dyn Dialect,
 ) -> Result<Box<dyn Server>> {
     let topology = Topology::read(environment.topology.as_ref())?;
-    let client = Client::new(Endpoint::parse(&environment.url(role)?)?)?;
+    let mut client = Client::new(Endpoint::parse(&environment.url(role)?)?)?;
+    client.token = environment.token(role)?;
     let mut link = Link {
         dialect,
         client,
@@ -175,6 +176,25 @@ impl Server for ClickhouseServer {
 
     fn total(&mut self, count_sql: &str) -> Result<Option<Vec<Option<String>>>> {
         self.first_row(&self.link.sum_over_shards(count_sql))
+    }
+
+    fn probe_write(&mut self, namespace: Option<&str>) -> Result<Option<String>> {
+        use crate::http::code::{ACCESS_DENIED, READONLY};
+        let client = &self.link.client;
+        let database =
+            namespace.filter(|name| !name.is_empty()).unwrap_or(&client.endpoint().database);
+        let table =
+            crate::sql::Name::new(database, format!("probe{}", yodel_core::data::WORKING_MARK));
+        match client.query(&format!("CREATE TABLE IF NOT EXISTS {table} (n UInt8) ENGINE = Memory"))
+        {
+            Ok(_) => Ok(client.query(&format!("DROP TABLE {table}")).map(|_| None)?),
+            Err(failure) if failure.is(&[ACCESS_DENIED, READONLY]) => {
+                Ok(Some(yodel_core::Error::from(failure).message))
+            }
+            Err(failure) => {
+                Err(yodel_core::Error::from(failure).context("the probe proves nothing"))
+            }
+        }
     }
 
     fn try_lock(&mut self, holder: &str) -> Result<LockAttempt> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{ApprovalMode, Gate, Steps, Tenant, Tenants};
+use super::{ApprovalMode, Gate, Steps, Tenant, Tenants, Token, TokenSource};
 use crate::{Error, Result, Role};
 
 #[derive(Clone, Debug)]
@@ -11,6 +11,10 @@ pub struct Environment {
     pub name: String,
     pub reader: Url,
     pub writer: Url,
+    /// The config names each of them, so they must be two users.
+    pub has_two_users: bool,
+    pub reader_token: Option<TokenSource>,
+    pub writer_token: Option<TokenSource>,
     pub gate: Gate,
     pub approval: ApprovalMode,
     /// The environment that must apply a migration first. By default the wave before.
@@ -85,6 +89,9 @@ impl Environment {
             name: name.to_owned(),
             reader: url.clone(),
             writer: url,
+            has_two_users: false,
+            reader_token: None,
+            writer_token: None,
             gate: Gate::default(),
             approval: ApprovalMode::default(),
             requires: None,
@@ -108,6 +115,37 @@ impl Environment {
     /// Its name as a command takes it. A tenant's may need quotes.
     pub fn argument(&self) -> std::borrow::Cow<'_, str> {
         crate::shell_word(&self.name)
+    }
+
+    /// The user that the role's URL names.
+    pub fn user(&self, role: Role) -> Option<String> {
+        super::token::user_in(&self.url(role).ok()?)
+    }
+
+    pub fn token_source(&self, role: Role) -> Option<&TokenSource> {
+        if role == Role::Reader { &self.reader_token } else { &self.writer_token }.as_ref()
+    }
+
+    /// What gives the role's password, where its URL does not.
+    pub fn token(&self, role: Role) -> Result<Option<Token>> {
+        self.token_source(role).map(|source| source.for_url(&self.url(role)?)).transpose()
+    }
+
+    /// A reader that is the writer would give a pull request's jobs the power to write.
+    pub fn refuse_one_user(&self) -> Result<()> {
+        let are_known = [Role::Reader, Role::Writer].iter().all(|role| self.url(*role).is_ok());
+        if self.has_two_users
+            && (self.reader == self.writer
+                || (are_known && self.user(Role::Reader) == self.user(Role::Writer)))
+        {
+            return Err(Error::refused(format!(
+                "the reader and the writer of `{}` are declared apart, but are one user",
+                self.name
+            ))
+            .hint("give the reader a user that cannot write, or use one `url_env` for both")
+            .hint(format!("then run `yodel config check {}`", self.argument())));
+        }
+        Ok(())
     }
 
     /// The role's connection URL, which may hold a password.

@@ -58,6 +58,7 @@ enum Requires {
 struct Section {
     url: Option<String>,
     url_env: Option<String>,
+    token: Option<super::TokenSource>,
     #[serde(default)]
     reader: Credentials,
     #[serde(default)]
@@ -89,6 +90,7 @@ struct Section {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Credentials {
+    token: Option<super::TokenSource>,
     url: Option<String>,
     url_env: Option<String>,
 }
@@ -257,10 +259,17 @@ impl Section {
         }
         self.refuse_other_dialects_keys(dialect)?;
         let by_convention = format!("{name}_{dialect}_URL").to_uppercase().replace('-', "_");
-        let shared = Credentials { url: self.url, url_env: self.url_env }.url()?;
+        let shared = Credentials { url: self.url, url_env: self.url_env, token: None }.url()?;
         let shared = shared.unwrap_or(Url::Variable(by_convention));
 
         let mut environment = Environment::at(name, shared.clone());
+        environment.reader_token = self.reader.token.clone().or(self.token.clone());
+        environment.writer_token = self.writer.token.clone().or(self.token);
+        let mut tokens = environment.reader_token.iter().chain(&environment.writer_token);
+        tokens.try_for_each(|token| token.check(dialect == DialectName::Postgres))?;
+        environment.has_two_users = [&self.reader, &self.writer]
+            .iter()
+            .any(|role| role.url.is_some() || role.url_env.is_some());
         environment.reader = self.reader.url()?.unwrap_or_else(|| shared.clone());
         environment.writer = self.writer.url()?.unwrap_or(shared);
         environment.gate = self.gate;

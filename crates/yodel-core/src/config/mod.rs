@@ -5,6 +5,7 @@ mod environment;
 mod file;
 mod governance;
 mod lint;
+mod token;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -16,6 +17,7 @@ pub use ci::*;
 pub use environment::{Environment, Timeouts, Url};
 pub use governance::*;
 pub use lint::{CheckSettings, LintSettings, Named, Provider, Tool};
+pub use token::{Token, TokenSource};
 
 use crate::{Error, Result, Source, closest};
 

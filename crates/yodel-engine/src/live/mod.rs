@@ -52,6 +52,8 @@ pub struct Comparison {
     pub unsettled: Vec<Unsettled>,
     /// Live objects that the schema does not have.
     pub undeclared: Vec<ObjectId>,
+    /// The statements that would put the privileges back as expected.
+    pub regrants: Vec<String>,
 }
 
 /// A difference in wording that may or may not be one in meaning.
@@ -83,7 +85,7 @@ impl Comparison {
 }
 
 /// The kind of the definition that holds an object's grants. Its name is that object's id.
-const PRIVILEGES: &str = "privileges";
+pub(crate) const PRIVILEGES: &str = "privileges";
 
 /// The objects of a schema. All privileges on them are the schema's, declared or not.
 pub(crate) struct Subjects<'a>(&'a Definitions);
@@ -138,7 +140,8 @@ pub(crate) fn compare(
     let (wanted, found) =
         rayon::join(|| dialect.restore(&worded), || dialect.restore(&live.definitions));
     let faulty: BTreeSet<_> = live.faults.iter().map(|fault| &fault.object).collect();
-    for (difference, verdict) in settled(target, &*wanted?, &*found?)? {
+    let (wanted, found) = (wanted?, found?);
+    for (difference, verdict) in settled(target, &*wanted, &*found)? {
         let id = &difference.object;
         let was_spelled =
             || expected.get_key_value(id).is_some_and(|(id, sql)| current(id, sql).is_some());
@@ -156,6 +159,27 @@ pub(crate) fn compare(
             _ if faulty.contains(id) => {}
             _ => comparison.changes.push(difference),
         }
+    }
+    let regranted: Vec<_> = comparison
+        .changes
+        .iter()
+        .filter(|change| change.object.kind == PRIVILEGES)
+        .map(|change| &change.object.name)
+        .collect();
+    if !regranted.is_empty() {
+        let is_remedy = |sql: &&String| {
+            let names = |subject: &&String| {
+                subject.rsplit_once(' ').is_some_and(|(_, name)| sql.contains(&format!("{name} ")))
+            };
+            (sql.starts_with("GRANT") || sql.starts_with("REVOKE")) && regranted.iter().any(names)
+        };
+        let actions = found.diff(&*wanted).map(|diff| diff.actions).unwrap_or_default();
+        comparison.regrants = actions
+            .iter()
+            .flat_map(|action| action.statements())
+            .filter(is_remedy)
+            .cloned()
+            .collect();
     }
     comparison.undeclared.dedup();
     comparison.changes.sort_by(|a, b| a.object.cmp(&b.object));

@@ -12,7 +12,7 @@ use super::{Plan, Work};
 use crate::Target;
 use crate::author::prove;
 use crate::history::DECLARED_RUN;
-use crate::live::{Spellings, Subjects, ignored, settled};
+use crate::live::{PRIVILEGES, Spellings, Subjects, ignored, settled};
 
 /// Where a declarative plan starts and ends, in the words of the files wherever those agree
 /// with the server.
@@ -56,7 +56,15 @@ pub fn declarative_plan(target: &mut Target, declared: &dyn Schema) -> Result<Pl
         let lost = &whole.with_dependents(&dropped) & &foreign;
         plan.obstacles.extend(lost.iter().map(|id| takes_foreign(id, &plan.command)));
     }
-    let steps = prove(&mut *schema, diff.actions, declared)?;
+    let mut steps = prove(&mut *schema, diff.actions, declared)?;
+    for step in steps.iter_mut().filter(|step| !step.effect.ungrants.is_empty()) {
+        let is_new = |subject: &ObjectId| {
+            let id = ObjectId::new(PRIVILEGES, subject.to_string());
+            spellings.managed().find(|(known, _)| **known == id).map(|(_, words)| words)
+                != live.definitions.get(&id)
+        };
+        step.revokes_hand_grant = step.effect.ungrants.iter().any(is_new);
+    }
     if !steps.is_empty() {
         let work = Work {
             // Each run starts from what is there, so none resumes another.

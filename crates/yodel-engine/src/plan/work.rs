@@ -52,6 +52,9 @@ pub struct PlannedStep {
     #[serde(skip)]
     pub sha: String,
     pub destructive: bool,
+    /// It takes back privileges that changed on the server since the last apply.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub revokes_hand_grant: bool,
     /// Of a data step that has begun.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<StepProgress>,
@@ -73,10 +76,19 @@ impl PlannedStep {
             sha: action.sha(),
             action,
             destructive: effect.is_destructive(),
+            revokes_hand_grant: false,
             progress: None,
             effect,
         });
         planned.collect()
+    }
+
+    /// Whether it changes who may do what.
+    pub fn is_about_access(&self) -> bool {
+        self.effect.rules.iter().any(|rule| {
+            ("SQLPG290"..="SQLPG298").contains(&rule.id)
+                || ("SQLCH270"..="SQLCH276").contains(&rule.id)
+        })
     }
 
     pub fn is_done(&self) -> bool {

@@ -14,7 +14,8 @@ use tokio::runtime::Runtime;
 use tokio::time::timeout;
 use tokio_postgres::error::DbError;
 use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, SimpleQueryRow};
-use yodel_core::{Error, Result};
+use yodel_core::config::{Environment, Token};
+use yodel_core::{Error, Result, Role};
 
 use super::target::{Connection, Target};
 use super::{Failure, Options, SqlState};
@@ -103,15 +104,19 @@ impl Record {
 impl Session {
     /// Takes a URL or a `key=value` string, and fills in the rest as psql does.
     pub fn open(url: &str) -> Result<Self> {
-        Self::open_with(&Options::of(url)?)
+        Self::open_with(&Options::of(url)?, None)
+    }
+
+    pub fn open_as(environment: &Environment, role: Role) -> Result<Self> {
+        Self::open_with(&Options::of(&environment.url(role)?)?, environment.token(role)?)
     }
 
     /// For a server that yodel started, which the user's `PG*` variables are not about.
     pub fn open_exactly(url: &str) -> Result<Self> {
-        Self::open_with(&Options::written(url)?)
+        Self::open_with(&Options::written(url)?, None)
     }
 
-    fn open_with(options: &Options) -> Result<Self> {
+    fn open_with(options: &Options, token: Option<Token>) -> Result<Self> {
         let writable = "pg_catalog.current_setting('transaction_read_only') = 'off'";
         let standby = "pg_catalog.pg_is_in_recovery()";
         let kinds: [(&str, &[Wanted]); 6] = [
@@ -122,7 +127,8 @@ impl Session {
             ("standby", &[Some((standby, true))]),
             ("prefer-standby", &[Some((standby, true)), None]),
         ];
-        let targets = Target::all(options)?;
+        let mut targets = Target::all(options)?;
+        targets.iter_mut().for_each(|target| target.token.clone_from(&token));
         let mut errors = Vec::new();
         for wanted in options.choice("target_session_attrs", &kinds)? {
             for target in &targets {

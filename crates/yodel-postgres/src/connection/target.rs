@@ -8,6 +8,7 @@ use tokio_postgres::config::{ChannelBinding, SslMode, SslNegotiation};
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
+use yodel_core::config::Token;
 use yodel_core::{Error, Result};
 
 use super::options::{Options, malformed};
@@ -27,6 +28,8 @@ pub struct Target {
     pub address: String,
     pub application: String,
     pub tls: MakeRustlsConnect,
+    /// Gives the password at each login.
+    pub token: Option<Token>,
     config: Config,
     attempts: &'static [SslMode],
     timeout: Duration,
@@ -90,6 +93,7 @@ impl Target {
                 seconds => Duration::from_secs(seconds.into()),
             },
             exposed_passwords: None,
+            token: None,
         };
         let host = if SOCKET_FOLDERS.contains(&&*host) { "localhost" } else { &host };
         target.find_password(options, host, port);
@@ -119,9 +123,25 @@ impl Target {
     }
 
     pub async fn connect(&self) -> Result<(Client, Connection)> {
-        let outcome = tokio::time::timeout(self.timeout, self.attempt_each()).await;
-        let late = || Failure::unanswered(format!("no answer in {}s", self.timeout.as_secs()));
-        outcome.unwrap_or_else(|_| Err(late())).map_err(|failure| self.explain(failure))
+        let mut outcome = self.log_in().await?;
+        if let (Some(token), Err(failure)) = (&self.token, &outcome)
+            && failure.code.as_ref().is_some_and(|code| code.code().starts_with("28"))
+        {
+            token.forget();
+            outcome = self.log_in().await?;
+        }
+        outcome.map_err(|failure| self.explain(failure))
+    }
+
+    async fn log_in(&self) -> Result<Result<(Client, Connection), Failure>> {
+        let mut target = self.clone();
+        if let Some(token) = &self.token {
+            target.config.password(token.current()?);
+        }
+        let outcome = tokio::time::timeout(self.timeout, target.attempt_each()).await;
+        Ok(outcome.unwrap_or_else(|_| {
+            Err(Failure::unanswered(format!("no answer in {}s", self.timeout.as_secs())))
+        }))
     }
 
     /// Goes on to the mode's other way only after a failure that TLS, or its lack, can cause.

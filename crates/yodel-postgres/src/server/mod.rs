@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use yodel_core::config::{Environment, Timeouts};
 use yodel_core::data::Mover;
+use yodel_core::data::WORKING_MARK;
 use yodel_core::history::{Row, Spelling};
 use yodel_core::{
     Catalog, Difference, Error, Fate, Job, LockAttempt, ObjectId, Recording, Result, Role, Schema,
@@ -52,7 +53,7 @@ struct Live {
 
 impl Live {
     fn open(environment: &Environment, role: Role) -> Result<Self> {
-        let mut session = Session::open(&environment.url(role)?)?;
+        let mut session = Session::open_as(environment, role)?;
         session.lock_timeout = environment.timeouts.lock;
         let reported = session.reported("server_version").unwrap_or_default();
         let version = reported.split(' ').next().unwrap_or_default().to_owned();
@@ -127,6 +128,21 @@ impl Server for Live {
     fn first_row(&mut self, sql: &str) -> Result<Option<Vec<Option<String>>>> {
         let rows = reads::rows(&mut self.session, sql, "1", &self.settings, &self.timeouts)?;
         Ok(rows.first().map(|row| row.values().map(|value| value.map(str::to_owned)).collect()))
+    }
+
+    fn probe_write(&mut self, namespace: Option<&str>) -> Result<Option<String>> {
+        let table =
+            crate::sql::qualified(namespace.unwrap_or("public"), &format!("probe{WORKING_MARK}"));
+        // A default of read-only is no defence, as any session can lift it.
+        let outcome =
+            self.session.execute(&format!("BEGIN READ WRITE; CREATE TABLE {table} (); ROLLBACK"));
+        match outcome.inspect_err(|_| self.session.roll_back()) {
+            Ok(()) => Ok(None),
+            Err(failure) if failure.is(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+                Ok(Some(failure.message))
+            }
+            Err(failure) => Err(Error::from(failure).context("the probe proves nothing")),
+        }
     }
 
     fn try_lock(&mut self, holder: &str) -> Result<LockAttempt> {

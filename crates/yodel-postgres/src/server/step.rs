@@ -50,6 +50,9 @@ impl Live {
                 }
                 lost if lost.is(&SqlState::LOCK_NOT_AVAILABLE) => self.lock_timeout_in_words(),
                 lost if lost.is(&SqlState::T_R_DEADLOCK_DETECTED) => "a deadlock".to_owned(),
+                lost if lost.is(&SqlState::T_R_SERIALIZATION_FAILURE) => {
+                    "a concurrent update".to_owned()
+                }
                 _ => return Err(failure),
             };
             retries += 1;

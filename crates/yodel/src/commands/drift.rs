@@ -44,6 +44,11 @@ impl Report for DriftReport {
             page.styled(DANGER, 0, &changes[0].object);
             changes.iter().for_each(|change| values(page, change));
         }
+        if !found.regrants.is_empty() {
+            page.gap();
+            page.line("To put the privileges back:");
+            found.regrants.iter().for_each(|sql| page.indented(2, format_args!("{sql};")));
+        }
         for unsettled in &found.unsettled {
             page.gap();
             let (object, reason) = (&unsettled.difference.object, &unsettled.reason);

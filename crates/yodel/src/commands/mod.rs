@@ -5,6 +5,7 @@ mod approve;
 mod check;
 mod checkpoint;
 mod cleanup;
+mod config;
 mod create;
 mod drift;
 mod emulator;
@@ -48,6 +49,8 @@ pub enum Command {
     Repair(repair::Repair),
     Cleanup(cleanup::Cleanup),
     #[command(subcommand)]
+    Config(config::Config),
+    #[command(subcommand)]
     Ledger(approve::Ledger),
 }
 
@@ -72,6 +75,7 @@ impl Command {
             Self::Revert(command) => command.run(context),
             Self::Repair(command) => command.run(context),
             Self::Cleanup(command) => command.run(context),
+            Self::Config(command) => command.run(context),
             Self::Ledger(command) => command.run(context),
         }
     }

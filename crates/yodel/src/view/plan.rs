@@ -51,6 +51,7 @@ pub fn review(page: &mut Page, review: &Review) {
         steps(page, work, &review.sizes);
     }
     page.gap();
+    access(page, plan.steps().filter(|step| step.is_about_access() && !step.is_done()).collect());
     plan.hints.iter().for_each(|hint| page.styled(CAUTION, 0, format_args!("hint: {hint}")));
     kept(page, &plan.kept);
     review.forecasts.iter().for_each(|forecast| page.styled(CAUTION, 0, forecast));
@@ -64,6 +65,23 @@ pub fn review(page: &mut Page, review: &Review) {
     }
     gate::terms(page, &review.terms);
     digest(page, review);
+}
+
+fn access(page: &mut Page, steps: Vec<&PlannedStep>) {
+    if steps.is_empty() {
+        return;
+    }
+    page.styled(STRONG, 0, format_args!("Access: {}", yodel_core::counted(steps.len(), "change")));
+    super::some_of(page, 2, &steps.iter().map(|step| headline(step)).collect::<Vec<_>>());
+    for step in steps.iter().filter(|step| step.revokes_hand_grant) {
+        let revokes = step.action.statements().join("; ");
+        page.styled(
+            DANGER,
+            2,
+            format_args!("Granted by hand, and revoked unless you declare it: {revokes}"),
+        );
+    }
+    page.gap();
 }
 
 /// What data steps have left, and until when.

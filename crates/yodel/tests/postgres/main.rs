@@ -1,6 +1,9 @@
 //! The binary against real PostgreSQL servers, one module per topic.
 
+mod access;
+mod adoption;
 mod backfills;
+mod chain;
 mod changes;
 mod clauses;
 mod columns;

@@ -100,8 +100,9 @@ impl Draft<'_> {
         let (now, target) = (&self.now.catalog, self.target);
         let wanted: Vec<_> = target.objects().collect();
         let differs = |new: &&&std::sync::Arc<super::Object>| {
-            now.get(&new.key)
-                .is_none_or(|old| !old.is_same(new) || *old.privileges != *new.privileges)
+            now.get(&new.key).is_none_or(|old| {
+                !old.is_same(new) || has_stale_names(old) || *old.privileges != *new.privileges
+            })
         };
         let changed: Vec<_> =
             wanted.par_iter().with_min_len(256).filter(differs).map(|object| &object.key).collect();
@@ -111,6 +112,13 @@ impl Draft<'_> {
             .filter(|key| key.kind != Kind::Role && target.get(key).is_none());
         changed.into_iter().chain(gone).cloned().collect()
     }
+}
+
+/// A rename has left a NOT NULL under a name that is no longer the usual one.
+fn has_stale_names(object: &super::Object) -> bool {
+    let mut columns =
+        object.body.get::<Table>().into_iter().flat_map(|table| table.columns.values());
+    columns.any(|column| column.not_null.as_ref().is_some_and(|not_null| not_null.was_left_behind))
 }
 
 fn unwritable(cause: String) -> Error {

@@ -1,0 +1,114 @@
+//! What `yodel config check` shows: each setting of an environment, and where it comes from.
+
+use serde::Serialize;
+use yodel_core::config::{Environment, FILE_NAME, Url};
+use yodel_core::{Error, Result, Role, Source};
+
+use crate::{Project, Target};
+
+#[derive(Debug, Serialize)]
+pub struct Settings {
+    pub environment: String,
+    pub settings: Vec<Setting>,
+    /// The server's words as it refused the reader's write.
+    pub probe: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Setting {
+    pub name: String,
+    pub value: String,
+    pub origin: String,
+}
+
+/// It shows no URL, as one may hold a password.
+pub fn settings(project: &Project, environment: &Environment, probes: bool) -> Result<Settings> {
+    environment.refuse_one_user()?;
+    let file: toml::Table =
+        Source::read(&project.root, FILE_NAME)?.text.parse().unwrap_or_default();
+    let section = file.get("environments").and_then(|all| all.get(environment.section()));
+    let setting = |name: &str, value: String, variable: Option<&str>| {
+        let origin = match variable
+            .filter(|variable| std::env::var(variable).is_ok_and(|value| !value.is_empty()))
+        {
+            _ if section.is_some_and(|section| section.get(name).is_some()) => FILE_NAME,
+            Some(variable) => variable,
+            None => "default",
+        };
+        Setting { name: name.to_owned(), value, origin: origin.to_owned() }
+    };
+    let mut settings = Vec::new();
+    for (role, name, url) in [
+        (Role::Reader, "reader", &environment.reader),
+        (Role::Writer, "writer", &environment.writer),
+    ] {
+        let user = environment
+            .user(role)
+            .map_or("the default user".to_owned(), |user| format!("user {user}"));
+        let token = environment
+            .token_source(role)
+            .map(|source| format!(", with a `{}` token", source.name()))
+            .unwrap_or_default();
+        let value =
+            if environment.url(role).is_ok() { user + &token } else { "not set".to_owned() };
+        let origin = if let Url::Variable(variable) = url { variable } else { FILE_NAME };
+        settings.push(Setting { name: name.to_owned(), value, origin: origin.to_owned() });
+    }
+    let word =
+        |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let (timeouts, covered) =
+        (&environment.timeouts, environment.namespaces.as_ref().map(|names| names.join(", ")));
+    let is_postgres = project.config.dialect == yodel_core::config::DialectName::Postgres;
+    settings.extend([
+        setting("gate", word(serde_json::json!(environment.gate)), None),
+        setting("approval", word(serde_json::json!(environment.approval)), None),
+        setting(
+            "requires",
+            environment.requires.clone().unwrap_or_else(|| "nothing".to_owned()),
+            None,
+        ),
+        setting("access", environment.access.to_string(), None),
+        setting(
+            if is_postgres { "schemas" } else { "databases" },
+            covered.unwrap_or_else(|| "those that the schema uses".to_owned()),
+            None,
+        ),
+        setting("history", environment.history.clone(), Some("YODEL_HISTORY_DATABASE")),
+        setting("lock_wait", format!("{:?}", timeouts.lock_wait), Some("YODEL_LOCK_WAIT")),
+    ]);
+    settings.extend(match is_postgres {
+        true => vec![
+            setting("lock_timeout", format!("{:?}", timeouts.lock), None),
+            setting("lock_retries", timeouts.lock_retries.to_string(), None),
+            setting("statement_timeout", format!("{:?}", timeouts.statement), None),
+            setting("scan_timeout", format!("{:?}", timeouts.scan), None),
+        ],
+        false => vec![
+            setting(
+                "topology",
+                environment.topology.clone().map_or("single".to_owned(), word),
+                Some("YODEL_TOPOLOGY"),
+            ),
+            setting("lock_ttl", format!("{:?}", timeouts.lock_ttl), Some("YODEL_LOCK_TTL")),
+        ],
+    });
+    let probe = probes.then(|| probe(project, environment)).transpose()?;
+    Ok(Settings { environment: environment.name.clone(), settings, probe })
+}
+
+fn probe(project: &Project, environment: &Environment) -> Result<String> {
+    let mut target = Target::connect(project, environment, Role::Reader)?;
+    let declared = project.declared()?.schema.definitions();
+    let first = target.scope(declared.keys()).namespaces.into_iter().flatten().next();
+    target.server.probe_write(first.as_deref())?.ok_or_else(|| {
+        Error::refused(format!(
+            "the reader of `{}`, {}, can create a table",
+            environment.name,
+            target.server.info().user
+        ))
+        .hint(format!(
+            "revoke its privileges to write, then run `yodel config check {} --write-probe`",
+            environment.argument()
+        ))
+    })
+}
