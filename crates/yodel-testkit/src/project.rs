@@ -8,6 +8,10 @@ use tempfile::TempDir;
 
 use crate::Running;
 
+/// How the variables start that would change what yodel, git or libpq does.
+const SETTINGS: &str = "PG GIT GH_ CI_ FORGEJO_ CLICOLOR NO_COLOR YODEL_LOCK YODEL_HISTORY \
+    YODEL_TOPOLOGY YODEL_BASE YODEL_FORGE YODEL_REPLAY YODEL_STAND_DOWN";
+
 pub struct Project {
     binary: PathBuf,
     folder: TempDir,
@@ -132,9 +136,8 @@ impl Project {
     fn isolated(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         let settings = std::env::vars_os().map(|(name, _)| name).filter(|name| {
-            ["PG", "GIT", "YODEL_LOCK", "YODEL_HISTORY", "YODEL_TOPOLOGY", "CLICOLOR", "NO_COLOR"]
-                .iter()
-                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            let name = name.to_string_lossy();
+            SETTINGS.split(' ').any(|prefix| name.starts_with(prefix))
         });
         for name in settings {
             command.env_remove(name);
@@ -153,6 +156,21 @@ impl Project {
 
     pub fn run(&self, arguments: &[&str]) -> Run {
         self.command(arguments).output().unwrap().into()
+    }
+
+    /// Runs lines of shell up to the first that fails, with this yodel on the `PATH`.
+    pub fn shell(&self, script: &str) -> Run {
+        let folder = self.binary.parent().unwrap().display();
+        let path = format!("{folder}:{}", std::env::var("PATH").unwrap_or_default());
+        let mut shell = self.isolated(Path::new("sh"));
+        shell.env("PATH", path).args(["-ec", script]).output().unwrap().into()
+    }
+
+    /// Runs a line of shell at a terminal, where a person types `answer`.
+    pub fn at_terminal(&self, line: &str, answer: &str) -> Run {
+        let quoted = yodel_core::shell_word;
+        let (line, answer) = (quoted(line), quoted(answer));
+        self.shell(&format!("echo {answer} | NO_COLOR=1 script -qec {line} /dev/null"))
     }
 
     /// Starts a command; [`Run::of`] waits for it.

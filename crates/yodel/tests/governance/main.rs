@@ -1,0 +1,12 @@
+//! Who may apply what: real repositories with a bare remote, real SSH keys and a real server.
+
+mod approvals;
+mod attempts;
+mod honest;
+mod policy;
+mod promotion;
+mod seals;
+mod shop;
+mod steps;
+
+const YODEL: &str = env!("CARGO_BIN_EXE_yodel");
