@@ -35,9 +35,27 @@ pub trait Dialect: Sync {
         Rulebook::default()
     }
 
+    /// What turns SQL that is written against the schema or database `template` into a tenant's.
+    fn renamer(&self, _template: &str) -> Result<Box<dyn Renamer>> {
+        Err(Error::new("this dialect has no tenant sets").hint("give each tenant an environment"))
+    }
+
     fn connect(&self, environment: &Environment, role: Role) -> Result<Box<dyn Server>>;
 
     fn emulator(&self) -> &dyn Emulator;
+}
+
+pub trait Renamer: Send + Sync {
+    /// Fails if the server would not take the name as it is.
+    fn check_tenant(&self, tenant: &str) -> Result<()>;
+
+    /// Whether an object that lives in no schema or database can be made once for all tenants.
+    fn is_shared(&self, object: &ObjectId) -> bool;
+
+    /// Statements, or an expression. Comments and all lines stay where they are.
+    fn sql(&self, text: &str, tenant: &str) -> Result<String>;
+
+    fn object(&self, object: &ObjectId, tenant: &str) -> ObjectId;
 }
 
 /// A statement of a file: from its first token to its last, without the `;`.

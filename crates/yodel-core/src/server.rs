@@ -27,6 +27,11 @@ pub trait Server: Send {
     /// The rows after `seq`, in order. None if there is no history yet.
     fn history(&mut self, after: i64) -> Result<Vec<Row>>;
 
+    /// The schemas that hold a history in this database, where that is one environment's own.
+    fn histories(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// The newest spelling of each object.
     fn spellings(&mut self) -> Result<BTreeMap<ObjectId, Spelling>>;
 

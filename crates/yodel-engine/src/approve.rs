@@ -5,9 +5,10 @@ use yodel_core::config::{ApprovalMode, Environment};
 use yodel_core::{Error, Result, Role, closest};
 use yodel_gate::{Entry, EntryKind, PlanKind, Published, Rules, SigningKey, Standing, Subject};
 
-use crate::gate::Ruling;
+use crate::gate::{Resumed, Ruling};
 use crate::plan::{Plan, RevertOptions, Review, baseline_plan, cleanup_plan, revert_plan, review};
 use crate::run::Planner;
+use crate::tenants::{SetReview, review_set};
 use crate::{Observer, Project, Target};
 
 pub struct ApproveOptions<'a> {
@@ -30,16 +31,30 @@ pub struct ApproveReport {
     pub push_error: Option<Error>,
     /// The command that runs the plan, where yodel knows it.
     pub next: Option<String>,
+    /// The CI jobs that waited for it.
+    pub resumed: Vec<Resumed>,
     pub warnings: Vec<String>,
 }
 
 /// What a person is asked about.
 enum Proposal {
     One(Box<Review>),
+    Set(Box<SetReview>),
 }
 
 impl Proposal {
     fn of(project: &Project, environment: &Environment, planner: Planner) -> Result<Self> {
+        if environment.tenants.is_some() {
+            let set = review_set(project, environment, planner)?;
+            return match set.failure().filter(|_| set.subject.is_none()) {
+                Some(error) => Err(error.clone()),
+                None if set.subject.as_ref().is_some_and(|all| all.kind != PlanKind::Apply) => {
+                    Err(Error::new("only an apply is approved for a whole tenant set")
+                        .hint(format!("name one tenant, as {}/<tenant>", environment.name)))
+                }
+                None => Ok(Self::Set(Box::new(set))),
+            };
+        }
         let mut target = Target::open(project, environment, Role::Reader)?;
         let plan = planner(&mut target)?;
         plan.refuse_obstacles()?;
@@ -49,24 +64,28 @@ impl Proposal {
     fn subject(&self) -> Option<&Subject> {
         match self {
             Self::One(review) => review.subject.as_ref(),
+            Self::Set(set) => set.subject.as_ref(),
         }
     }
 
     fn reviews(&self) -> Vec<&Review> {
         match self {
             Self::One(review) => vec![review],
+            Self::Set(set) => set.reviews().collect(),
         }
     }
 
     fn command(&self) -> String {
         match self {
             Self::One(review) => review.plan.command.clone(),
+            Self::Set(set) => set.command(),
         }
     }
 
     fn confirm(&self, observer: &dyn Observer) -> bool {
         match self {
             Self::One(review) => observer.confirm(review),
+            Self::Set(set) => observer.confirm_set(set),
         }
     }
 

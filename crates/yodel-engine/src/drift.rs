@@ -86,12 +86,12 @@ fn expectation(
 ) -> Result<(Definitions, Scope)> {
     let project = target.project;
     let definitions = match (against, project.config.workflow) {
-        (Against::Schema, _) => project.declared()?.schema.definitions(),
+        (Against::Schema, _) => target.declared()?.schema.definitions(),
         (Against::History, Workflow::Declarative) => {
             spellings.managed().map(|(id, sql)| (id.clone(), sql.clone())).collect()
         }
         (Against::History, Workflow::Versioned) => {
-            let chain = project.chain()?;
+            let chain = target.chain()?;
             if let Some(error) = disagreements(target, &chain).into_iter().next() {
                 return Err(error);
             }

@@ -17,10 +17,12 @@ pub mod plan;
 mod project;
 pub mod repair;
 pub mod replay;
+pub mod report;
 pub mod run;
 pub mod scaffold;
 pub mod settings;
 mod target;
+pub mod tenants;
 
 pub use follower::{Followed, Follower};
 pub use project::{Project, actor};

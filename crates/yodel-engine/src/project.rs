@@ -9,7 +9,8 @@ use yodel_core::config::{self, Config, DialectName, Environment};
 use yodel_core::migration::{Chain, Folder};
 use yodel_core::{Declared, Dialect, Error, Result, Source};
 
-use crate::gate::Keeper;
+use crate::gate::{Keeper, Pipeline};
+use crate::tenants::Tenancy;
 
 pub const SCHEMA_DIRECTORY: &str = "schema";
 
@@ -17,12 +18,15 @@ pub struct Project {
     pub root: PathBuf,
     pub config: Config,
     pub dialect: &'static dyn Dialect,
+    pub pipeline: Pipeline,
     pub(crate) keeper: Keeper,
+    pub(crate) tenancy: Tenancy,
 }
 
 impl Project {
     pub fn new(root: PathBuf, dialect: &'static dyn Dialect, config: Config) -> Self {
-        Self { root, config, dialect, keeper: Keeper::default() }
+        let (pipeline, keeper, tenancy) = Default::default();
+        Self { root, config, dialect, pipeline, keeper, tenancy }
     }
 
     /// The project at `start`, or in the nearest folder above it.
@@ -55,9 +59,12 @@ impl Project {
         Ok(Self::new(root, dialect(assumed), Config::parse(&settings)?))
     }
 
-    /// The environment that a command names.
+    /// The environment that a command names, or the tenant in `<set>/<tenant>`.
     pub fn environment(&self, name: &str) -> Result<Environment> {
-        self.config.environment(name).cloned()
+        match name.split_once('/') {
+            Some((set, tenant)) => self.member(self.config.environment(set)?, tenant),
+            None => self.config.environment(name).cloned(),
+        }
     }
 
     pub(crate) fn ignore_patterns(&self) -> Vec<WildMatch> {

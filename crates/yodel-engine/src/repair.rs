@@ -117,7 +117,7 @@ fn step(
     let recorded = record.steps_of(kind).get(&index).map(|step| step.sha.clone());
     // The step as it is written now, so that a resume accepts an edit.
     let written = if kind == Kind::Statement {
-        let chain = target.project.chain()?;
+        let chain = target.chain()?;
         let script = chain[chain.position(id)?].script(target.project.dialect)?;
         script.steps.get(index).map(|step| step.action.sha())
     } else {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use wildmatch::WildMatch;
 use yodel_core::config::Environment;
 use yodel_core::{Error, ObjectId, Result, Role, Scope, Server};
 
@@ -13,6 +14,7 @@ pub struct Target<'a> {
     pub environment: Environment,
     pub server: Box<dyn Server>,
     pub history: History,
+    pub(crate) role: Role,
 }
 
 impl<'a> Target<'a> {
@@ -35,13 +37,23 @@ impl<'a> Target<'a> {
         role: Role,
     ) -> Result<Self> {
         environment.refuse_one_user()?;
+        if environment.tenants.is_some() {
+            let name = &environment.name;
+            return Err(Error::new(format!("{name} is a tenant set, and this takes one tenant"))
+                .hint(format!("name it as {name}/<tenant>; `yodel status {name}` lists them")));
+        }
         let server = project.dialect.connect(environment, role)?;
-        Ok(Self { project, environment: environment.clone(), server, history: History::default() })
+        let (environment, history) = (environment.clone(), History::default());
+        Ok(Self { project, environment, server, history, role })
     }
 
     /// Reads the rows that were added since the last read, and says whether there were any.
     pub fn refresh(&mut self) -> Result<bool> {
         let moved = self.read_history()?;
+        self.refuse_foreign_history().map(|()| moved)
+    }
+
+    pub(crate) fn refuse_foreign_history(&self) -> Result<()> {
         let (name, info) = (&self.environment.name, self.server.info());
         match &self.history.environment {
             Some(owner) if owner != name => Err(Error::refused(format!(
@@ -52,7 +64,7 @@ impl<'a> Target<'a> {
             .hint(format!(
                 "if the database was restored or renamed, run `yodel repair {name} --claim --reason \"<why>\"`"
             ))),
-            _ => Ok(moved),
+            _ => Ok(()),
         }
     }
 
@@ -69,7 +81,13 @@ impl<'a> Target<'a> {
             let used = known.iter().filter_map(|id| self.project.dialect.namespace_of(id));
             used.collect::<BTreeSet<_>>().into_iter().collect()
         });
-        let ignore = self.project.ignore_patterns();
+        let mut ignore = self.project.ignore_patterns();
+        if let Some(tenant) = &self.environment.tenant {
+            let patterns = self.project.config.ignore.iter();
+            let own =
+                patterns.filter_map(|all| all.strip_prefix(&tenant.template)?.strip_prefix('.'));
+            ignore.extend(own.map(|rest| WildMatch::new(&format!("{}.{rest}", tenant.name))));
+        }
         let (known, access) = (known.into_iter().cloned().collect(), self.environment.access);
         Scope { namespaces: Some(namespaces), ignore, known, access }
     }

@@ -57,7 +57,7 @@ impl Base {
         let history = Ancestry { remote: repository.remote()?, repository: &repository, head };
         history.deepen()?;
         let current = first_variable(&["GITHUB_REF_NAME", "CI_COMMIT_REF_NAME"])
-            .or_else(|| repository.text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).ok());
+            .or_else(|| repository.branch());
         let default_branch = history.default_branch(current.as_deref());
         let (commit, reason) = history.base(current.as_deref(), default_branch.as_ref())?;
         Ok(Self { repository: Some(repository), commit, reason, default_branch })

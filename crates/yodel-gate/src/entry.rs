@@ -1,8 +1,7 @@
 //! One record of the ledger.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
+use yodel_core::forge::Job;
 use yodel_core::{Error, Result};
 
 use crate::PlanKind;
@@ -40,8 +39,8 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<Reviewed>,
     /// On a request and on its resumption, the CI job that waits, in its forge's terms.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub job: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
     /// An SSH signature of the rest of the entry, its project and its environment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seal: Option<String>,
@@ -84,7 +83,7 @@ impl Entry {
             rule: None,
             reason: None,
             review: None,
-            job: BTreeMap::new(),
+            job: None,
             seal: None,
         }
     }

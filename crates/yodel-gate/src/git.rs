@@ -87,6 +87,31 @@ impl Repository {
             .map(str::to_owned))
     }
 
+    /// That remote's URL, which may hold a password.
+    pub fn remote_url(&self) -> Option<String> {
+        self.text(&["remote", "get-url", "--", &self.remote().ok()??]).ok()
+    }
+
+    /// The top of the work tree.
+    pub fn root(&self) -> &Path {
+        let depth = self.prefix.matches('/').count();
+        self.directory.ancestors().nth(depth).unwrap_or(&self.directory)
+    }
+
+    /// The branch that is checked out.
+    pub fn branch(&self) -> Option<String> {
+        self.text(&["symbolic-ref", "--quiet", "--short", "HEAD"]).ok()
+    }
+
+    /// The remote's tip of a branch and `HEAD`, if the first has grown from the second.
+    pub fn newer_tip(&self, branch: &str) -> Option<(String, String)> {
+        let remote = self.remote().ok()??;
+        let tracking = format!("refs/remotes/{remote}/{branch}");
+        self.fetch(&[], &remote, &[&format!("+refs/heads/{branch}:{tracking}")]).ok()?;
+        let (tip, head) = (self.commit(&tracking)?, self.commit("HEAD")?);
+        (tip != head && self.contains(&tip, &head)).then_some((tip, head))
+    }
+
     /// The text of each `<commit>:<path>` that exists, in one call.
     pub(crate) fn files(&self, names: &[String]) -> Result<Vec<Option<String>>> {
         let output = self.run(&["cat-file", "--batch"], &(names.join("\n") + "\n"))?;

@@ -87,7 +87,7 @@ impl Rulebook {
         let mut gate = base.gate.min(own.gate);
         if self.environment(name).is_some() {
             // A new history remembers nothing.
-            if base.history != own.history {
+            if base.history != own.history || base.tenants.is_some() != own.tenants.is_some() {
                 gate = Gate::Always;
                 notes.push("this change names another history, so the gate is `always`".to_owned());
             } else if gate != own.gate {

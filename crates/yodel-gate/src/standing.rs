@@ -94,6 +94,11 @@ impl Ledger {
         Ok(strictest.map_or(Standing::NeverApproved, |approval| Standing::Approved { approval }))
     }
 
+    /// Whether an approval of the plan holds.
+    pub fn approves(&mut self, subject: &Subject, digest: &str) -> Result<bool> {
+        Ok(self.standing(subject, digest)?.approval().is_some())
+    }
+
     fn standing_of_others(&self, subject: &Subject) -> Result<Standing> {
         let Some(&newest) = self.positions(EntryKind::Approval, subject, |_| true).first() else {
             return Ok(Standing::NeverApproved);

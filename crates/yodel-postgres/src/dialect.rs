@@ -70,6 +70,10 @@ impl Dialect for Postgres {
         Rulebook { schema: crate::lint::rules::ALL, changes: crate::model::rules::ALL }
     }
 
+    fn renamer(&self, template: &str) -> Result<Box<dyn yodel_core::Renamer>> {
+        Ok(Box::new(crate::tenant::Template::new(template)?))
+    }
+
     fn connect(&self, environment: &Environment, role: Role) -> Result<Box<dyn Server>> {
         crate::server::connect(environment, role)
     }

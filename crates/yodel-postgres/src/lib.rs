@@ -9,5 +9,6 @@ pub mod model;
 pub mod server;
 mod settle;
 pub mod sql;
+mod tenant;
 
 pub use dialect::Postgres;

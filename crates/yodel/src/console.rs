@@ -10,6 +10,7 @@ use yodel_core::{Error, Exit, Interrupt, Progress};
 use yodel_engine::Observer;
 use yodel_engine::plan::Review;
 use yodel_engine::run::Event;
+use yodel_engine::tenants::SetReview;
 
 use crate::output::{FAINT, Page, Report};
 use crate::view;
@@ -89,6 +90,17 @@ impl Console {
         });
     }
 
+    /// Shows a plan, and says whether the person answered with the environment's name.
+    fn ask(&self, name: &str, show: impl FnOnce(&mut Page)) -> bool {
+        self.aside(|page| {
+            show(page);
+            page.gap();
+            page.0 += &format!("Type {name} to approve this plan: ");
+        });
+        let mut answer = String::new();
+        stdin().read_line(&mut answer).is_ok() && answer.trim() == name
+    }
+
     fn show_progress(&self, progress: &Progress) {
         let text = view::run::progress(progress);
         let (elapsed, waits_for) = match progress {
@@ -117,7 +129,7 @@ impl Console {
 impl Observer for Console {
     fn see(&self, event: Event) {
         match &event {
-            Event::Starting(_) => self.catch_interrupts(),
+            Event::Starting(_) | Event::SetStarting { .. } => self.catch_interrupts(),
             Event::StepStarted(_) => return self.logged.set(None),
             Event::Progress(progress) => return self.show_progress(progress),
             Event::Warning(text) => return self.aside(|page| page.warning(text)),
@@ -131,14 +143,11 @@ impl Observer for Console {
     }
 
     fn confirm(&self, review: &Review) -> bool {
-        let name = &review.plan.environment;
-        self.aside(|page| {
-            view::plan::review(page, review);
-            page.gap();
-            page.0 += &format!("Type {name} to approve this plan: ");
-        });
-        let mut answer = String::new();
-        stdin().read_line(&mut answer).is_ok() && answer.trim() == name
+        self.ask(&review.plan.environment, |page| view::plan::review(page, review))
+    }
+
+    fn confirm_set(&self, set: &SetReview) -> bool {
+        self.ask(&set.environment, |page| view::tenants::review(page, set))
     }
 
     fn interrupt(&self) -> &Interrupt {

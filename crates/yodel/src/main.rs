@@ -2,6 +2,7 @@
 
 mod commands;
 mod console;
+mod forge;
 mod output;
 mod view;
 

@@ -142,6 +142,12 @@ impl Chain {
         definitions
     }
 
+    /// A copy in which `edit` has changed each migration, but not its id or its parent.
+    pub fn with_each(&self, edit: impl FnMut(&mut Migration) -> Result<()>) -> Result<Self> {
+        let mut copy = self.clone();
+        copy.0.iter_mut().try_for_each(edit).map(|()| copy)
+    }
+
     pub fn pop(&mut self) -> Option<Migration> {
         self.0.pop()
     }

@@ -7,8 +7,8 @@ use yodel_gate::{EntryKind, Published, SigningKey, Subject};
 use crate::run::Event;
 use crate::{Observer, Project, actor};
 
-/// Asks the person at the terminal, if there is one. Returns whether the ledger has gained an
-/// approval, which may or may not count.
+/// Asks the forge for a review, and then the person at the terminal, if there is one. Returns
+/// whether the ledger has gained an approval, which may or may not count.
 pub(crate) fn ask(
     project: &Project,
     subject: &Subject,
@@ -18,6 +18,18 @@ pub(crate) fn ask(
 ) -> Result<bool> {
     // The review has said why there is no ledger, and the plan stays unapproved.
     let has_ledger = project.with_ledger(subject.section(), |_| Ok(())).is_ok();
+    if has_ledger && mode == ApprovalMode::PrReview {
+        match super::pipeline::approve_by_review(project, subject) {
+            Ok(published) => {
+                warn_unless_pushed(Some(published), observer);
+                return Ok(true);
+            }
+            Err(cause) => {
+                let hints: String = cause.hints.iter().map(|hint| format!("; {hint}")).collect();
+                observer.see(Event::Warning(&format!("no review approves it: {cause}{hints}")));
+            }
+        }
+    }
     if !(has_ledger && observer.is_attended() && confirm()) {
         return Ok(false);
     }
@@ -39,7 +51,7 @@ pub(crate) fn request(project: &Project, subject: &Subject, observer: &dyn Obser
     let base = project.rulebook()?.base.commit.clone();
     let requested = project.with_ledger(subject.section(), |ledger| {
         let mut request = ledger.draft_for(EntryKind::Request, subject, &actor());
-        request.base = base;
+        (request.base, request.job) = (base, project.pipeline.job.clone());
         Ok(ledger.append_once(&request, subject))
     });
     if let Ok(published) = requested {

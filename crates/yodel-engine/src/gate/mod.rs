@@ -1,7 +1,9 @@
 //! What a plan must pass before it runs: promotion, policy, the steps before it, and approval.
 
 mod ask;
+mod neighbours;
 mod note;
+mod pipeline;
 mod policy;
 mod promotion;
 pub(crate) mod runbook;
@@ -16,6 +18,7 @@ use yodel_gate::{Base, EntryKind, Governing, Ledger, Rulebook};
 
 pub(crate) use ask::{ask, request};
 pub use note::{Given, Note};
+pub use pipeline::{Pipeline, RecordedPlan, Resumed, record_plans, resume};
 pub use policy::Ruling;
 pub use promotion::Promotion;
 pub use runbook::{Phase, StepOutcome};
@@ -31,6 +34,7 @@ pub(crate) struct Keeper {
     unmerged: OnceLock<Result<Option<BTreeSet<String>>>>,
     ledgers: Mutex<HashMap<String, Result<Ledger>>>,
     judges: policy::Judges,
+    neighbours: neighbours::Neighbours,
     promoter: promotion::Promoter,
 }
 

@@ -66,6 +66,22 @@ impl From<&Entry> for Given {
     }
 }
 
+impl Given {
+    /// Such as `scripted, sealed`. `None` for a person's plain word at a terminal.
+    pub fn manner(&self) -> Option<String> {
+        let review =
+            self.review.as_ref().map(|review| format!("review of #{}", review.pull_request));
+        let marks = [self.scripted.then_some("scripted"), self.sealed.then_some("sealed")];
+        let marks: Vec<_> = marks.into_iter().chain([review.as_deref()]).flatten().collect();
+        (!marks.is_empty()).then(|| marks.join(", "))
+    }
+
+    /// `ada (sealed)`.
+    pub fn signature(&self) -> String {
+        self.manner().map_or(self.by.clone(), |manner| format!("{} ({manner})", self.by))
+    }
+}
+
 impl Note {
     /// How a plan passed the gate.
     pub(crate) fn passing(review: &Review, history: &History) -> Self {

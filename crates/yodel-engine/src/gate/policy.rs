@@ -51,7 +51,7 @@ impl Ruling {
         Ok(())
     }
 
-    pub(crate) fn refusal(&self) -> Option<Error> {
+    pub fn refusal(&self) -> Option<Error> {
         let (id, about) = (&self.rule.id, &self.rule.description);
         let about = about.as_ref().map(|text| format!(" ({text})")).unwrap_or_default();
         let whose = if self.remembered { ", which held at the last apply," } else { "" };

@@ -91,7 +91,12 @@ impl Promoter {
             Some(at_base) if !project.config.environments.contains_key(section) => at_base,
             _ => project.config.environment(section)?,
         };
-        let environments = [required.clone()];
+        // A set that lacks this tenant must have applied it to all of its own.
+        let tenant = target.environment.tenant.as_ref();
+        let environments = match tenant.and_then(|own| project.member(required, &own.name).ok()) {
+            Some(same) => vec![same],
+            None => project.members(required)?,
+        };
         if let [only] = environments.as_slice() {
             found.environment.clone_from(&only.name);
         }

@@ -45,9 +45,15 @@ impl Terms {
     /// Reads the histories of required environments, and runs the SQL of the `before` steps.
     pub(crate) fn of(target: &mut Target, plan: &Plan) -> Result<Self> {
         let project = target.project;
-        let Governing { rules, steps, commands, origin, notes } =
+        let Governing { rules, steps, commands, origin, mut notes } =
             project.governing(&target.environment)?;
-        let remembered = target.history.rules.clone().filter(|remembered| *remembered != rules);
+        let mut remembered = target.history.rules.clone().filter(|earlier| *earlier != rules);
+        if let Some((history, stricter)) = project.keeper.neighbours.stricter(target, &rules)? {
+            notes.push(format!(
+                "this history is new, so it takes the last apply's rules from {history} beside it"
+            ));
+            remembered = Some(stricter);
+        }
         let mut terms = Self {
             gate: rules.gate,
             mode: remembered.iter().fold(rules.approval, |mode, earlier| {

@@ -55,7 +55,7 @@ impl Witness {
             let (expected, drifted) = (goal.from.clone(), BTreeSet::new());
             return Ok(Self { chain: None, expected, live, spellings, drifted });
         }
-        let chain = target.project.chain()?;
+        let chain = target.chain()?;
         let expected = covered_schema(target, &chain, plan)?;
         let comparison = compare(target, &expected, &live, &spellings)?;
         let drifted = comparison.doubted().into_iter().chain(&comparison.undeclared);

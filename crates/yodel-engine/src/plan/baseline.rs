@@ -9,7 +9,7 @@ use crate::Target;
 use crate::live::{Spellings, compare, ignored, tool_histories};
 
 pub fn baseline_plan(target: &mut Target, chain: &Chain) -> Result<Plan> {
-    let name = target.environment.name.clone();
+    let (name, chain) = (target.environment.argument().into_owned(), target.own(chain)?);
     let first = chain.first().ok_or_else(|| {
         Error::refused("there is no migration to record as the baseline")
             .hint(format!("adopt a database first, with `yodel init --from {name}`"))

@@ -21,7 +21,8 @@ pub struct Skipped {
 }
 
 pub fn apply_plan(target: &Target, chain: &Chain, allow_out_of_order: bool) -> Result<Plan> {
-    let (name, history) = (&target.environment.name, &target.history);
+    let (name, history) = (&*target.environment.argument(), &target.history);
+    let chain = &*target.own(chain)?;
     let flag = if allow_out_of_order { " --allow-out-of-order" } else { "" };
     let mut plan = Plan::empty(
         PlanKind::Apply,

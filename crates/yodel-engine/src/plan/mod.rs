@@ -117,7 +117,7 @@ impl Plan {
 pub fn applying(
     project: &Project,
     allow_out_of_order: bool,
-) -> Result<impl Fn(&mut Target) -> Result<Plan> + Send + use<>> {
+) -> Result<impl Fn(&mut Target) -> Result<Plan> + Send + Sync + use<>> {
     let chain = project.chain()?;
     let is_declarative = project.config.workflow == Workflow::Declarative;
     if let Some(migration) = chain.first().filter(|_| is_declarative) {
@@ -126,6 +126,9 @@ pub fn applying(
     }
     let declared = is_declarative.then(|| project.declared()).transpose()?;
     Ok(move |target: &mut Target| match &declared {
+        Some(_) if target.environment.tenant.is_some() => {
+            declarative_plan(target, &*target.declared()?.schema)
+        }
         Some(declared) => declarative_plan(target, &*declared.schema),
         None => apply_plan(target, &chain, allow_out_of_order),
     })

@@ -19,7 +19,8 @@ pub struct RevertOptions {
 }
 
 pub fn revert_plan(target: &Target, chain: &Chain, options: &RevertOptions) -> Result<Plan> {
-    let (name, id) = (&target.environment.name, &options.id);
+    let (name, id) = (&*target.environment.argument(), &options.id);
+    let chain = &*target.own(chain)?;
     let position = chain.position(id)?;
     let migration = &chain[position];
     let record = revertible(target, chain, position)?;
@@ -104,6 +105,7 @@ fn reverse(
     let mut reversal = Reversal { schema, steps: Vec::new() };
     match &options.step {
         Some(file) => {
+            let file = &target.own_file(file)?;
             let steps = Script::parse(dialect, file, &[])?.steps;
             let effects = run_steps(&mut *reversal.schema, &steps, file)?;
             reversal.steps.extend(steps.into_iter().map(|step| step.action).zip(effects));

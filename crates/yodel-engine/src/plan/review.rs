@@ -199,8 +199,12 @@ fn subject(
     target: &Target,
     plan: &Plan,
     terms: &Terms,
-    live: BTreeMap<ObjectId, String>,
+    mut live: BTreeMap<ObjectId, String>,
 ) -> Subject {
+    if target.environment.tenant.is_some() {
+        // The first tenant to make what all share must not move the plans of the others.
+        live.retain(|object, _| target.project.dialect.namespace_of(object).is_some());
+    }
     let pending = plan.pending.iter().map(|work| PendingWork {
         id: work.id.clone(),
         checksum: work.checksum.clone(),

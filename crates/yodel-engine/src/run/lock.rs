@@ -11,6 +11,8 @@ use crate::{Target, actor};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// How often a run that waits looks for a newer commit.
+const LOOK_EVERY: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Serialize)]
 pub struct LockWait {
@@ -40,7 +42,7 @@ pub(crate) fn with_lock<T>(
 fn acquire(target: &mut Target, observer: &dyn Observer) -> Result<(String, Option<LockWait>)> {
     let (name, patience) = (&target.environment.name, target.environment.timeouts.lock_wait);
     let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
-    let mut last_holder = None;
+    let (mut last_holder, mut looked) = (None, start);
     loop {
         let (holder, release) = match target.server.try_lock(&runner())? {
             LockAttempt::Held { holder, release } => (holder, release),
@@ -61,6 +63,10 @@ fn acquire(target: &mut Target, observer: &dyn Observer) -> Result<(String, Opti
             observer.see(Event::WaitingForLock { holder: &holder });
         }
         last_holder = Some(holder);
+        if looked.elapsed() >= LOOK_EVERY {
+            super::stand_down(target)?;
+            looked = Instant::now();
+        }
         sleep(pause);
         pause = LONGEST_PAUSE.min(pause * 2);
         if observer.interrupt().is_raised() {

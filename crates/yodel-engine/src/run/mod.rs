@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use yodel_core::config::RunbookAction;
-use yodel_core::{Error, Interrupt, Progress, Result};
+use yodel_core::{Error, Exit, Interrupt, Progress, Result};
 use yodel_gate::{Entry, PlanKind, Subject};
 
 pub(crate) use journal::Journal;
@@ -20,6 +20,7 @@ pub(crate) use lock::with_lock;
 use crate::Target;
 use crate::gate::{self, Phase, StepOutcome, runbook};
 use crate::plan::{Plan, PlannedStep, Review, Work};
+use crate::tenants::SetReview;
 
 /// The person or the log that follows a run.
 pub trait Observer {
@@ -30,6 +31,11 @@ pub trait Observer {
 
     /// Shows the plan, and asks the person to approve it.
     fn confirm(&self, review: &Review) -> bool;
+
+    /// The same for a tenant set.
+    fn confirm_set(&self, _review: &SetReview) -> bool {
+        false
+    }
 
     fn interrupt(&self) -> &Interrupt;
 }
@@ -44,6 +50,15 @@ pub enum Event<'a> {
     },
     /// The plan has passed the gate, and starts now.
     Starting(&'a Review),
+    /// So many tenants have passed the gate, and start now.
+    SetStarting {
+        tenants: usize,
+        first: &'a Review,
+    },
+    TenantEnded {
+        tenant: &'a str,
+        error: Option<&'a Error>,
+    },
     /// A step from before or after the apply has run.
     Runbook(&'a StepOutcome),
     WorkStarted(&'a Work),
@@ -67,6 +82,10 @@ pub enum Ending {
 #[serde(tag = "status", rename_all = "kebab-case")]
 pub enum Outcome {
     UpToDate,
+    /// Left to the run of a newer commit.
+    StoodDown {
+        reason: String,
+    },
     /// Stopped at the gate, with nothing done.
     Waiting(Box<Review>),
     Done {
@@ -87,13 +106,34 @@ pub struct RunReport {
 }
 
 /// Makes a plan from the target as it is now.
-pub type Planner<'p> = &'p dyn Fn(&mut Target) -> Result<Plan>;
+pub type Planner<'p> = &'p (dyn Fn(&mut Target) -> Result<Plan> + Sync);
 
 pub fn execute(
     target: &mut Target,
     planner: Planner,
     observer: &dyn Observer,
 ) -> Result<RunReport> {
+    match gate_and_run(target, planner, observer) {
+        Err(Error { exit: Exit::Done, message: reason, .. }) => {
+            let environment = target.environment.name.clone();
+            Ok(RunReport { environment, outcome: Outcome::StoodDown { reason }, lock: None })
+        }
+        ended => ended,
+    }
+}
+
+/// Ends the run, with nothing done and no failure, if a newer commit's run will do its work.
+fn stand_down(target: &Target) -> Result<()> {
+    let reason = target.project.reason_to_stand_down(&target.environment.name);
+    reason.map_or(Ok(()), |reason| Err(Error::with_exit(Exit::Done, reason)))
+}
+
+fn gate_and_run(
+    target: &mut Target,
+    planner: Planner,
+    observer: &dyn Observer,
+) -> Result<RunReport> {
+    stand_down(target)?;
     let mut lock = None;
     let mut review = loop {
         let plan = planner(target)?;

@@ -83,7 +83,7 @@ impl Live {
         };
         Ok(Self {
             monitor: Monitor::new(&session, backend),
-            settings: Settings::new(login.text(3)),
+            settings: Settings::new(environment.tenant.as_ref(), login.text(3)),
             timeouts: environment.timeouts,
             is_writer: role == Role::Writer,
             refused_in_transaction: HashSet::new(),
@@ -102,6 +102,10 @@ impl Server for Live {
 
     fn history(&mut self, after: i64) -> Result<Vec<Row>> {
         self.history.rows(&mut self.session, after)
+    }
+
+    fn histories(&mut self) -> Result<Vec<String>> {
+        reads::histories(&mut self.session)
     }
 
     fn spellings(&mut self) -> Result<BTreeMap<ObjectId, Spelling>> {

@@ -48,3 +48,14 @@ pub fn rows(
     session.roll_back();
     Ok(rows?)
 }
+
+/// The schemas that hold a history.
+pub fn histories(session: &mut Session) -> Result<Vec<String>> {
+    let results = session.read(
+        "SELECT n.nspname FROM pg_catalog.pg_class c \
+         JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace \
+         JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attname = 'plan_digest' \
+         WHERE c.relname = 'history' ORDER BY c.oid",
+    )?;
+    Ok(results.iter().flatten().map(|row| row.text(0).to_owned()).collect())
+}

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use yodel_core::config::Tenant;
+
 use super::{Failure, Session};
-use crate::sql::quote_literal;
+use crate::sql::{quote_ident, quote_literal};
 
 /// `DISCARD ALL`, but for the advisory lock and cached plans.
 const FORGET: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET role; CLOSE ALL; \
@@ -21,13 +23,15 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(login_path: &str) -> Self {
+    pub fn new(tenant: Option<&Tenant>, login_path: &str) -> Self {
         // A bare name lives in `public`, even where a schema is named after the user. The rest of
         // the path stays, since hosted servers find their extensions through it.
         let path = match login_path.trim() {
             "" => "public".to_owned(),
             rest => format!("public, {rest}"),
         };
+        let own = tenant.map(|tenant| format!("{}, ", quote_ident(&tenant.name)));
+        let path = own.unwrap_or_default() + &path;
         Self { path: quote_literal(&path), kept: String::new(), is_stale: true, chosen: Vec::new() }
     }
 

@@ -1,11 +1,13 @@
 use std::path::PathBuf;
 
+use yodel_core::forge::Restart;
 use yodel_core::{Exit, Result};
 use yodel_engine::approve::{self, ApproveOptions, ApproveReport};
-use yodel_engine::{Project, Target, actor, plan};
+use yodel_engine::{Project, Target, actor, gate, plan};
 use yodel_gate::{SigningKey, parse_digest};
 
 use super::step_file;
+use crate::forge::ForgeFlags;
 use crate::output::{GOOD, Page, Report};
 use crate::{Context, view};
 
@@ -21,6 +23,11 @@ pub struct Approve {
     /// Who approves [default: the CI user, or your login]
     #[arg(long, value_name = "NAME")]
     actor: Option<String>,
+    /// Do not start the CI job that waits for it
+    #[arg(long)]
+    no_resume: bool,
+    #[command(flatten)]
+    forge: ForgeFlags,
 }
 
 /// Let one plan past a policy rule that denies it; the gate still applies
@@ -73,27 +80,24 @@ struct Decision {
     choice: super::cleanup::Choice,
 }
 
-/// Write to the approval ledger from a script
-#[derive(clap::Subcommand)]
-#[command(after_help = SCRIPTED_EXAMPLE)]
-pub enum Ledger {
-    /// Record an approval with no question, marked as scripted
-    #[command(after_help = SCRIPTED_EXAMPLE, long_about = None, mut_arg("plan", |plan| plan.required(true)))]
-    Approve(Approve),
-}
-
-const SCRIPTED_EXAMPLE: &str =
-    "Example:\n  yodel ledger approve prod --plan \"$(yodel apply prod --digest)\"";
-
 impl Approve {
     pub fn run(self, context: &Context) -> Result<Exit> {
         self.record(context, false)
     }
 
-    fn record(self, context: &Context, scripted: bool) -> Result<Exit> {
-        self.decision.record(context, self.actor, |project, options| match self.plan.as_deref() {
-            Some(digest) if scripted => approve::approve_scripted(project, digest, options),
-            digest => approve::approve(project, digest, options, &context.console),
+    /// A script's approval starts no job: `yodel ledger resume` does.
+    pub(super) fn record(self, context: &Context, scripted: bool) -> Result<Exit> {
+        self.decision.record(context, self.actor, |project, options| {
+            let mut report = match self.plan.as_deref() {
+                Some(digest) if scripted => approve::approve_scripted(project, digest, options),
+                digest => approve::approve(project, digest, options, &context.console),
+            }?;
+            if report.pushed_to.is_some() && !(scripted || self.no_resume) {
+                let section = options.environment.split('/').next().unwrap_or_default();
+                let forge = self.forge.locator(&project.root);
+                report.resumed = gate::resume(project, section, &forge, report.approval.as_ref())?;
+            }
+            Ok(report)
         })
     }
 }
@@ -134,13 +138,6 @@ impl Decision {
     }
 }
 
-impl Ledger {
-    pub fn run(self, context: &Context) -> Result<Exit> {
-        let Self::Approve(approve) = self;
-        approve.record(context, true)
-    }
-}
-
 impl Report for ApproveReport {
     fn text(&self, page: &mut Page) {
         let name = &self.environment;
@@ -166,13 +163,19 @@ impl Report for ApproveReport {
         self.warnings.iter().for_each(|warning| page.warning(warning));
         if let Some(reason) = &self.uncounted {
             page.warning(format_args!("it does not let the plan through: {reason}"));
+        } else if !self.resumed.is_empty() {
+            self.resumed.iter().for_each(|one| super::ledger::resumed(page, one));
         } else if let Some(next) = &self.next {
             page.line(format_args!("Run it with: {next}"));
         }
     }
 
     fn exit(&self) -> Exit {
-        if self.push_error.is_some() || self.uncounted.is_some() {
+        let still_waits = self
+            .resumed
+            .iter()
+            .any(|one| one.error.is_some() || one.restart == Some(Restart::StillRunning));
+        if still_waits || self.push_error.is_some() || self.uncounted.is_some() {
             Exit::Outstanding
         } else {
             Exit::Done

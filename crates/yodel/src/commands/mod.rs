@@ -4,6 +4,7 @@ mod apply;
 mod approve;
 mod check;
 mod checkpoint;
+mod ci;
 mod cleanup;
 mod config;
 mod create;
@@ -11,11 +12,13 @@ mod drift;
 mod emulator;
 mod explain;
 mod init;
+mod ledger;
 mod lint;
 mod new;
 mod plan;
 mod rebase;
 mod repair;
+mod report;
 mod revert;
 mod status;
 
@@ -44,6 +47,8 @@ pub enum Command {
     Apply(apply::Apply),
     Status(status::Status),
     Drift(drift::Drift),
+    Report(report::ReportCommand),
+    Ci(ci::Ci),
     Checkpoint(checkpoint::Checkpoint),
     Revert(revert::Revert),
     Repair(repair::Repair),
@@ -51,7 +56,7 @@ pub enum Command {
     #[command(subcommand)]
     Config(config::Config),
     #[command(subcommand)]
-    Ledger(approve::Ledger),
+    Ledger(ledger::Ledger),
 }
 
 impl Command {
@@ -71,6 +76,8 @@ impl Command {
             Self::Override(command) => command.run(context),
             Self::Apply(command) => command.run(context),
             Self::Status(command) => command.run(context),
+            Self::Report(command) => command.run(context),
+            Self::Ci(command) => command.run(context),
             Self::Checkpoint(command) => command.run(context),
             Self::Revert(command) => command.run(context),
             Self::Repair(command) => command.run(context),

@@ -1,7 +1,8 @@
 use serde::Serialize;
 use yodel_core::{Exit, Result, Role, counted};
 use yodel_engine::Target;
-use yodel_engine::plan::{self, Review};
+use yodel_engine::plan::{self, Plan, Review};
+use yodel_engine::tenants::Survey;
 
 use crate::Context;
 use crate::output::{FAINT, Page, Report, STRONG};
@@ -18,12 +19,27 @@ pub struct Status {
 #[derive(Serialize)]
 struct StatusReport(Review);
 
+#[derive(Serialize)]
+struct TenantStatus {
+    environment: String,
+    applied: usize,
+    pending: Vec<String>,
+    /// Why its last run failed.
+    error: Option<String>,
+}
+
 impl Status {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let project = context.project()?;
+        let environment = project.environment(&self.environment)?;
+        if environment.tenants.is_some() {
+            let planner = plan::applying(&project, false)?;
+            let look = |target: &mut Target| TenantStatus::of(planner(target)?);
+            return Ok(context.console.report(&Survey::of(&project, &environment, look)?));
+        }
         let (planner, target) = rayon::join(
             || plan::applying(&project, false),
-            || Target::named(&project, &self.environment, Role::Reader),
+            || Target::open(&project, &environment, Role::Reader),
         );
         let (planner, mut target) = (planner?, target?);
         let plan = planner(&mut target)?;
@@ -109,6 +125,40 @@ impl Report for StatusReport {
             Exit::Done if !self.0.plan.pending.is_empty() => Exit::Outstanding,
             exit => exit,
         }
+    }
+}
+
+impl TenantStatus {
+    fn of(plan: Plan) -> Result<Self> {
+        plan.refuse_obstacles()?;
+        Ok(Self {
+            error: plan.pending.iter().find_map(|work| work.error.clone()),
+            pending: plan.pending.into_iter().map(|work| work.id).collect(),
+            applied: plan.applied.len(),
+            environment: plan.environment,
+        })
+    }
+}
+
+impl Report for Survey<TenantStatus> {
+    fn text(&self, page: &mut Page) {
+        for TenantStatus { environment, applied, pending, error } in &self.tenants {
+            let next = pending.first().map(|id| format!(", from {id}")).unwrap_or_default();
+            let pending = pending.len();
+            page.line(format_args!("{environment}: {applied} applied, {pending} pending{next}"));
+            error.iter().for_each(|error| page.indented(4, format_args!("error: {error}")));
+        }
+        view::tenants::failures(page, &self.failed);
+        page.gap();
+        let current = self.tenants.iter().filter(|tenant| tenant.pending.is_empty()).count();
+        let all = counted(self.tenants.len() + self.failed.len(), "tenant");
+        page.line(format_args!("{current} of {all} up to date."));
+    }
+
+    fn exit(&self) -> Exit {
+        let is_behind = self.tenants.iter().any(|tenant| !tenant.pending.is_empty());
+        let own = if is_behind { Exit::Outstanding } else { Exit::Done };
+        self.failure().map_or(own, |error| error.exit)
     }
 }
 

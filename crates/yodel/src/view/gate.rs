@@ -1,6 +1,6 @@
 //! What the gate says of a plan.
 
-use yodel_engine::gate::{Promotion, Ruling, StepOutcome, Terms};
+use yodel_engine::gate::{Given, Promotion, Ruling, StepOutcome, Terms};
 use yodel_engine::plan::{Approval, Review};
 use yodel_gate::{Entry, Standing};
 
@@ -105,11 +105,7 @@ pub fn verdict(page: &mut Page, review: &Review) {
 
 /// `by ada (sealed) at 2027-01-02 18:04:05`.
 pub fn signature(entry: &Entry) -> String {
-    let review = entry.review.as_ref().map(|review| format!("review of #{}", review.pull_request));
-    let marks = [entry.scripted.then_some("scripted"), entry.seal.as_ref().map(|_| "sealed")];
-    let marks: Vec<_> = marks.into_iter().chain([review.as_deref()]).flatten().collect();
-    let marks = if marks.is_empty() { String::new() } else { format!(" ({})", marks.join(", ")) };
-    format!("by {}{marks} at {}", entry.by, time(&entry.at))
+    format!("by {} at {}", Given::from(entry).signature(), time(&entry.at))
 }
 
 /// `asks` is why the plan needs an approval, and `command` runs it.

@@ -1,9 +1,13 @@
 //! Text that several commands share.
 
+pub mod audit_page;
+pub mod comment;
+pub mod drift_issue;
 pub mod findings;
 pub mod gate;
 pub mod plan;
 pub mod run;
+pub mod tenants;
 
 use yodel_core::{Notice, counted};
 

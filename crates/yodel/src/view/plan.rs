@@ -24,6 +24,11 @@ pub fn environment(name: &str, server: &ServerInfo) -> String {
 
 /// The steps and the digest.
 pub fn review(page: &mut Page, review: &Review) {
+    steps_and_terms(page, review);
+    digest(page, review);
+}
+
+pub fn steps_and_terms(page: &mut Page, review: &Review) {
     let plan = &review.plan;
     let title = match plan.kind {
         PlanKind::Apply => "Plan for",
@@ -64,7 +69,6 @@ pub fn review(page: &mut Page, review: &Review) {
         );
     }
     gate::terms(page, &review.terms);
-    digest(page, review);
 }
 
 fn access(page: &mut Page, steps: Vec<&PlannedStep>) {

@@ -33,6 +33,22 @@ pub fn event(page: &mut Page, event: &Event) {
                 });
             page.styled(FAINT, 0, format_args!("plan: {digest} ({gate})"));
         }
+        Event::SetStarting { tenants, first } => {
+            page.styled(STRONG, 0, format_args!("Running for {}", counted(*tenants, "tenant")));
+            gate::rules(page, &first.terms);
+            if let Some(entry) = first.approved_by() {
+                let signature = gate::signature(entry);
+                page.styled(
+                    FAINT,
+                    0,
+                    format_args!("plan: {} (approved {signature})", entry.digest),
+                );
+            }
+        }
+        Event::TenantEnded { tenant, error } => match error {
+            None => page.styled(GOOD, 0, format_args!("{tenant}: done")),
+            Some(_) => page.line(format_args!("{tenant}: not done")),
+        },
         Event::WorkStarted(Work { cleaning: Some(_), .. }) => {}
         Event::WorkEnded(Work { id, cleaning: Some(cleaning), .. }) => match cleaning {
             Cleaning::Abandon { step } => page.line(format_args!("{id}: step {step} given up")),
@@ -95,6 +111,7 @@ impl Report for RunReport {
         let name = &self.environment;
         match &self.outcome {
             Outcome::UpToDate => page.line(format_args!("Nothing is pending in {name}.")),
+            Outcome::StoodDown { reason } => page.line(reason),
             Outcome::Waiting(review) => {
                 review.text(page);
                 page.line("Nothing was run.");

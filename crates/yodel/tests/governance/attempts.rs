@@ -149,7 +149,21 @@ fn opening_the_gate_and_naming_a_new_history_a_push_earlier() {
     shop.push();
     start_over_with_a_drop(&shop);
     shop.push();
-    shop.held(3).says("the ledger knows prod, but this history is new");
+    shop.held(3).says("takes the last apply's rules from yodeler");
+}
+
+#[test]
+fn starting_over_under_another_name_with_a_new_history_and_no_seal() {
+    let shop = Shop::running("", SEALED);
+    shop.configure("", "gate = \"never\"\nhistory.database = \"fresh\"");
+    shop.work.edit("yodel.toml", "environments.prod", "environments.live");
+    shop.push();
+    start_over_with_a_drop(&shop);
+    shop.push();
+    let digest = shop.digest("live");
+    let approve = ["ledger", "approve", "live", "--plan", &digest, "--key", &shop.key("eve")];
+    shop.work.run(&approve).exits(3);
+    shop.unchanged(|| shop.job().run(&["apply", "live"])).exits(3).says("does not list the key");
 }
 
 #[test]

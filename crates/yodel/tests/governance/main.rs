@@ -5,8 +5,10 @@ mod attempts;
 mod honest;
 mod policy;
 mod promotion;
+mod report;
 mod seals;
 mod shop;
 mod steps;
+mod tenants;
 
 const YODEL: &str = env!("CARGO_BIN_EXE_yodel");

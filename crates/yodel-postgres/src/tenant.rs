@@ -1,0 +1,335 @@
+//! SQL that is written against a template schema, as it is for one tenant.
+//!
+//! Tokens find each place that spells the template's name, and the syntax tree says which of them
+//! are no schema. That is done once for a text, however many tenants there are.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::Value;
+use yodel_core::{Error, ObjectId, Renamer, Result};
+
+use crate::sql::{self, Lexer, Token, TokenKind, quote_ident, quote_literal};
+
+/// The functions whose first argument is an object's name, besides the `to_reg…` family.
+const TAKE_A_NAME: [&str; 4] = ["nextval", "currval", "setval", "pg_get_serial_sequence"];
+
+/// What stands before `SCHEMA` where it is a keyword, and not a column's name.
+const BEFORE_SCHEMA: [&str; 7] = ["create", "alter", "drop", "on", "in", "set", "with"];
+
+pub struct Template {
+    name: String,
+    stencils: Mutex<HashMap<String, Arc<Vec<Hole>>>>,
+}
+
+struct Hole {
+    range: Range<usize>,
+    filling: Filling,
+}
+
+enum Filling {
+    Name,
+    /// A string that is the schema's name as it is, as in `SET search_path = 'app'`.
+    Text,
+    /// A string that holds SQL names, such as `'app.ids'`: its content, and the template in it.
+    NamesInText(String, Vec<Range<usize>>),
+    Words(&'static str),
+}
+
+impl Template {
+    pub fn new(name: &str) -> Result<Self> {
+        if name == "public" {
+            return Err(Error::new(
+                "`public` cannot be the template of a tenant set: all tenants share what is in it",
+            )
+            .hint(
+                "write the schema against one of its own, such as `CREATE TABLE tenant.orders`",
+            ));
+        }
+        Ok(Self { name: name.to_owned(), stencils: Mutex::default() })
+    }
+
+    fn is_it(&self, token: &Token) -> bool {
+        token.name().is_some_and(|name| name == self.name)
+    }
+
+    fn stencil(&self, text: &str) -> Result<Arc<Vec<Hole>>> {
+        let stencils = || self.stencils.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = stencils().get(text) {
+            return Ok(known.clone());
+        }
+        let mut holes = Vec::new();
+        for range in sql::split(text).statements {
+            let tokens = Lexer::from(&text[..range.end], range.start).collect::<Vec<_>>();
+            self.refuse_in_body(&tokens)?;
+            holes.extend(self.holes(&tokens, || others(&text[range.clone()], range.start)));
+            holes.extend(self.made_once(&tokens));
+        }
+        holes.sort_by_key(|hole| (hole.range.start, hole.range.end));
+        Ok(stencils().entry(text.to_owned()).or_insert(Arc::new(holes)).clone())
+    }
+
+    /// `others` gives the offsets of dotted names that do not start with a schema.
+    fn holes(&self, tokens: &[Token], others: impl FnOnce() -> HashSet<usize>) -> Vec<Hole> {
+        let others = std::cell::LazyCell::new(others);
+        let filling = |at: usize, token: &Token| match content(token) {
+            Some(text) if text == self.name && in_schema_list(tokens, at) => Some(Filling::Text),
+            Some(text) => self.names_in_text(tokens, at, text),
+            None if !self.is_it(token) => None,
+            None if qualifies(tokens, at) => {
+                (!others.contains(&token.start)).then_some(Filling::Name)
+            }
+            None => in_schema_list(tokens, at).then_some(Filling::Name),
+        };
+        let holes = tokens.iter().enumerate().filter_map(|(at, token)| {
+            Some(Hole { range: token.range(), filling: filling(at, token)? })
+        });
+        holes.collect()
+    }
+
+    fn names_in_text(&self, tokens: &[Token], at: usize, text: String) -> Option<Filling> {
+        let is_schema = object_type(tokens, at)?.ends_with("regnamespace");
+        let inner: Vec<_> = Lexer::new(&text).collect();
+        let named = (0..inner.len())
+            .filter(|at| self.is_it(&inner[*at]) && (is_schema || qualifies(&inner, *at)));
+        let ranges: Vec<_> = named.map(|at| inner[at].range()).collect();
+        (!ranges.is_empty()).then_some(Filling::NamesInText(text, ranges))
+    }
+
+    /// A tenant's schema may be there already, and an extension serves the whole database. With no
+    /// schema of its own, an extension would land in the first tenant's.
+    fn made_once(&self, tokens: &[Token]) -> Vec<Hole> {
+        let insert = |at: usize, words| Hole { range: at..at, filling: Filling::Words(words) };
+        let [create, kind, name, ..] = tokens else { return Vec::new() };
+        let is_extension = create.is("create") && kind.is("extension");
+        let is_template = create.is("create") && kind.is("schema") && self.is_it(name);
+        let mut holes = Vec::new();
+        if is_template || is_extension && !name.is("if") {
+            holes.push(insert(name.start, "IF NOT EXISTS "));
+        }
+        if is_extension && !tokens.iter().any(|token| token.is("schema")) {
+            holes.push(insert(tokens[tokens.len() - 1].end(), " SCHEMA public"));
+        }
+        holes
+    }
+
+    /// A body is a string in any language, so a name in it cannot be replaced for certain.
+    fn refuse_in_body(&self, tokens: &[Token]) -> Result<()> {
+        let is_routine =
+            tokens.iter().take(4).any(|word| word.is("function") || word.is("procedure"));
+        let is_block = tokens.first().is_some_and(|first| first.is("do"));
+        let mut bodies =
+            tokens.windows(2).filter(|pair| is_block || is_routine && pair[0].is("as"));
+        if bodies.any(|pair| content(&pair[1]).is_some_and(|body| self.is_named_in(&body, 0))) {
+            let name = quote_ident(&self.name);
+            return Err(Error::new(format!(
+                "the body of a function or a DO block names {name}, the tenants' template"
+            ))
+            .hint(format!("use bare names in it; give a function `SET search_path = {name}`")));
+        }
+        Ok(())
+    }
+
+    /// From the token `first` on. A string that starts with the name is a setting, as in
+    /// `current_setting('app.user')`, and one that holds it later on is SQL.
+    fn is_named_in(&self, body: &str, first: usize) -> bool {
+        let tokens: Vec<_> = Lexer::new(body).collect();
+        (first..tokens.len()).any(|at| match content(&tokens[at]) {
+            Some(text) => self.is_named_in(&text, object_type(&tokens, at).map_or(1, |_| 0)),
+            None => self.is_it(&tokens[at]) && qualifies(&tokens, at),
+        })
+    }
+}
+
+impl Renamer for Template {
+    fn check_tenant(&self, tenant: &str) -> Result<()> {
+        let fault = match tenant {
+            _ if tenant.len() > 63 => "is longer than the 63 bytes of a PostgreSQL name",
+            _ if tenant.starts_with("pg_") => "starts with pg_, which PostgreSQL keeps for itself",
+            "public" | "information_schema" => "is a schema that all tenants share",
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!("the tenant `{tenant}` {fault}")))
+    }
+
+    fn is_shared(&self, object: &ObjectId) -> bool {
+        matches!(object.kind.as_str(), "extension" | "role" | "default privileges")
+    }
+
+    fn sql(&self, text: &str, tenant: &str) -> Result<String> {
+        Ok(fill(text, &self.stencil(text)?, tenant))
+    }
+
+    fn object(&self, object: &ObjectId, tenant: &str) -> ObjectId {
+        let tokens: Vec<_> = Lexer::new(&object.name).collect();
+        let is_schema = |at: &usize| {
+            let follows_keyword = at.checked_sub(1).is_some_and(|at| tokens[at].is("schema"));
+            self.is_it(&tokens[*at])
+                && (object.kind == "schema" || follows_keyword || qualifies(&tokens, *at))
+        };
+        let hole = |at: usize| Hole { range: tokens[at].range(), filling: Filling::Name };
+        let holes: Vec<_> = (0..tokens.len()).filter(is_schema).map(hole).collect();
+        ObjectId::new(&object.kind, fill(&object.name, &holes, tenant))
+    }
+}
+
+fn fill(text: &str, holes: &[Hole], tenant: &str) -> String {
+    let (mut filled, mut copied) = (String::with_capacity(text.len()), 0);
+    for Hole { range, filling } in holes {
+        filled += &text[copied..range.start];
+        copied = range.end;
+        match filling {
+            Filling::Name => filled += &quote_ident(tenant),
+            Filling::Text => filled += &quote_literal(tenant),
+            Filling::Words(words) => filled += words,
+            Filling::NamesInText(text, ranges) => {
+                let hole =
+                    |range: &Range<usize>| Hole { range: range.clone(), filling: Filling::Name };
+                filled +=
+                    &quote_literal(&fill(text, &Vec::from_iter(ranges.iter().map(hole)), tenant));
+            }
+        }
+    }
+    filled + &text[copied..]
+}
+
+/// What a string says. Escapes other than a doubled quote stay as they are written.
+fn content(token: &Token) -> Option<String> {
+    let text = Some(token.text).filter(|_| token.kind == TokenKind::String)?;
+    if let Some(rest) = text.strip_prefix('$') {
+        let tag = rest.find('$')? + 2;
+        return Some(text.get(tag..text.len().checked_sub(tag)?)?.to_owned());
+    }
+    Some(text.split_once('\'')?.1.strip_suffix('\'')?.replace("''", "'"))
+}
+
+/// Whether the token starts a dotted name, other than a setting's.
+fn qualifies(tokens: &[Token], at: usize) -> bool {
+    let not_after = [".", "set", "local", "session", "reset", "show"];
+    tokens.get(at + 1).is_some_and(|next| next.is("."))
+        && !tokens[..at].last().is_some_and(|before| not_after.iter().any(|word| before.is(word)))
+}
+
+/// Whether the token is in the list that follows `SCHEMA` or `search_path`.
+fn in_schema_list(tokens: &[Token], at: usize) -> bool {
+    let mut before = &tokens[..at];
+    while let [rest @ .., item, comma] = before
+        && comma.is(",")
+        && item.kind != TokenKind::Symbol
+    {
+        before = rest;
+    }
+    let is_condition = |word: &&Token| ["if", "not", "exists"].iter().any(|one| word.is(one));
+    before = &before[..before.len() - before.iter().rev().take_while(is_condition).count()];
+    match before {
+        [.., setting, to] if setting.is("search_path") => to.is("to") || to.is("="),
+        [.., word, schema] if schema.is("schema") => {
+            BEFORE_SCHEMA.iter().any(|one| word.is(one)) || tokens[1].is("extension")
+        }
+        _ => false,
+    }
+}
+
+/// The type or the function through which the server reads a string as an object's name.
+fn object_type(tokens: &[Token], at: usize) -> Option<String> {
+    let cast = match &tokens[at + 1..] {
+        [colon, _, rest @ ..] if colon.is(":") => rest,
+        [word, rest @ ..] if word.is("as") => rest,
+        _ => &[],
+    };
+    let cast = match cast {
+        [catalog, _, name, ..] if catalog.is("pg_catalog") => name.name(),
+        other => other.first().and_then(Token::name),
+    };
+    let call = match &tokens[..at] {
+        [.., function, bracket] if bracket.is("(") => function.name(),
+        _ => None,
+    };
+    let is_object = |kind: &str| {
+        let kinds = "class type proc procedure oper operator config dictionary collation namespace";
+        kind.strip_prefix("reg").is_some_and(|kind| kinds.split(' ').any(|one| one == kind))
+    };
+    let takes_name = |name: &String| {
+        TAKE_A_NAME.contains(&name.as_str()) || name.strip_prefix("to_").is_some_and(is_object)
+    };
+    cast.filter(|name| is_object(name)).or(call.filter(takes_name))
+}
+
+/// Where a statement or an expression at `start` has a dotted name that starts with a table, an
+/// alias or a column.
+fn others(text: &str, start: usize) -> HashSet<usize> {
+    // A backfill's placeholders become numbers of the same length.
+    let text =
+        text.replace("{from}", "000000").replace("{to}", "0000").replace("{batch}", "0000000");
+    let parsed = ["", "SELECT "]
+        .into_iter()
+        .find_map(|prefix| Some((prefix.len(), sql::tree(&format!("{prefix}{text}")).ok()?)));
+    let Some((prefix, tree)) = parsed else { return HashSet::new() };
+    let (mut offsets, mut nodes) = (HashSet::new(), vec![&tree]);
+    while let Some(node) = nodes.pop() {
+        let has_two = |list: &str| node[list].as_array().is_some_and(|parts| parts.len() == 2);
+        let is_other = has_two("fields")
+            || has_two("names") && node["pct_type"] == true
+            || node["name"].is_string() && node["indirection"].is_array();
+        let offset = node["location"].as_u64().unwrap_or_default() as usize;
+        offsets.extend(is_other.then(|| start + offset.saturating_sub(prefix)));
+        match node {
+            Value::Array(items) => nodes.extend(items),
+            Value::Object(fields) => nodes.extend(fields.values()),
+            _ => {}
+        }
+    }
+    offsets
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `@` marks each place that is the schema, and `app` each that is not.
+    const CASES: &[&str] = &[
+        "CREATE TABLE @.app (app @.mood DEFAULT 'app', schema app, b text DEFAULT 'app.x')",
+        "SELECT app.id, app.*, @.app.id, @.f(app) FROM @.app, @.t app -- app.t",
+        "UPDATE @.t app SET a = 1, app.field = app.b WHERE app.id BETWEEN {from} AND {to}",
+        "ALTER TABLE @.t ALTER id SET DEFAULT nextval('@.ids'), ALTER r SET DEFAULT '@.t'::regclass",
+        "SELECT CAST('@.f(@.mood)' AS pg_catalog.regprocedure), '@'::regnamespace, 'app'::regclass",
+        "SELECT current_setting('app.user'), 'app.x'::regions; SET app.user = 1; DROP TABLE @.t",
+        "GRANT USAGE ON SCHEMA other, @ TO app, other; COMMENT ON SCHEMA @ IS 'app'",
+        "DROP SCHEMA IF EXISTS @; COMMENT ON COLUMN @.app.app IS 'app.app'",
+        "CREATE FUNCTION @.f(app.id%TYPE) RETURNS text SET search_path = @, public \
+         AS $$ SELECT current_setting('app.user') $$ LANGUAGE sql",
+        "CREATE FUNCTION @.f() RETURNS int BEGIN ATOMIC SELECT 1; SELECT app.n FROM @.app; END",
+        "app.total + @.rate()",
+    ];
+
+    #[test]
+    fn only_the_schema_is_renamed() {
+        let template = Template::new("app").unwrap();
+        for case in CASES {
+            let renamed = template.sql(&case.replace('@', "app"), "acme").unwrap();
+            assert_eq!(renamed, case.replace('@', "acme"));
+        }
+    }
+
+    #[test]
+    fn an_odd_name_stays_a_name() {
+        let sql = "SET search_path TO 'app'; SELECT nextval('\"app\".ids') FROM APP.t";
+        assert_eq!(
+            Template::new("app").unwrap().sql(sql, "O'B\"").unwrap(),
+            r#"SET search_path TO 'O''B"'; SELECT nextval('"O''B""".ids') FROM "O'B""".t"#
+        );
+    }
+
+    #[test]
+    fn a_body_may_not_name_the_template() {
+        for sql in [
+            "CREATE OR REPLACE FUNCTION f() RETURNS int AS $b$ SELECT 1 FROM app.t $b$ LANGUAGE sql",
+            "CREATE PROCEDURE p() AS 'SELECT nextval(''app.ids'')' LANGUAGE sql",
+            "DO $$ BEGIN EXECUTE 'DELETE FROM app.t'; END $$",
+        ] {
+            let error = Template::new("app").unwrap().sql(sql, "acme").unwrap_err();
+            assert!(error.message.contains("the tenants' template"), "{sql}");
+        }
+    }
+}
