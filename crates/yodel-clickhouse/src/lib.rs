@@ -7,6 +7,7 @@ mod lint;
 mod model;
 pub mod server;
 pub mod sql;
+mod tenant;
 pub mod topology;
 
 pub use dialect::Clickhouse;

@@ -36,9 +36,7 @@ pub trait Dialect: Sync {
     }
 
     /// What turns SQL that is written against the schema or database `template` into a tenant's.
-    fn renamer(&self, _template: &str) -> Result<Box<dyn Renamer>> {
-        Err(Error::new("this dialect has no tenant sets").hint("give each tenant an environment"))
-    }
+    fn renamer(&self, template: &str) -> Result<Box<dyn Renamer>>;
 
     fn connect(&self, environment: &Environment, role: Role) -> Result<Box<dyn Server>>;
 

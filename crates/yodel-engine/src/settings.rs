@@ -97,6 +97,10 @@ pub fn settings(project: &Project, environment: &Environment, probes: bool) -> R
 }
 
 fn probe(project: &Project, environment: &Environment) -> Result<String> {
+    // A set's tenants have one reader.
+    let Some(environment) = &project.members(environment)?.into_iter().next() else {
+        return Ok("there is no tenant to write to".to_owned());
+    };
     let mut target = Target::connect(project, environment, Role::Reader)?;
     let declared = project.declared()?.schema.definitions();
     let first = target.scope(declared.keys()).namespaces.into_iter().flatten().next();

@@ -83,7 +83,9 @@ fn word(text: &str) -> String {
     let core = opened.trim_end_matches(CLOSING);
     let is_plain = core.starts_with(char::is_alphanumeric)
         && core.chars().all(|c| c.is_alphanumeric() || "-',".contains(c));
-    if is_plain || core.is_empty() {
+    let is_number = core.starts_with(|c: char| c.is_ascii_digit())
+        && core.chars().all(|c| c.is_ascii_digit() || ".:".contains(c));
+    if is_plain || is_number || core.is_empty() {
         return text.to_owned();
     }
     format!("{}{}{}", &text[..text.len() - opened.len()], span(core), &opened[core.len()..])

@@ -2,6 +2,8 @@
 
 mod authority;
 pub mod clickhouse;
+pub mod gitea;
+pub mod mock;
 mod pooler;
 pub mod postgres;
 mod project;

@@ -59,7 +59,11 @@ pub fn connect(
     dialect: &'static dyn Dialect,
 ) -> Result<Box<dyn Server>> {
     let topology = Topology::read(environment.topology.as_ref())?;
-    let mut client = Client::new(Endpoint::parse(&environment.url(role)?)?)?;
+    let mut endpoint = Endpoint::parse(&environment.url(role)?)?;
+    if let Some(tenant) = environment.tenant.as_ref().filter(|tenant| tenant.template.is_empty()) {
+        endpoint.database.clone_from(&tenant.name);
+    }
+    let mut client = Client::new(endpoint)?;
     client.token = environment.token(role)?;
     let mut link = Link {
         dialect,

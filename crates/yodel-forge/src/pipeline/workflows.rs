@@ -188,8 +188,15 @@ fn plan(site: &Site, wave: &Environment) -> Result<Job> {
         secrets: &secrets::to_plan(site.config, wave)? | &secrets::to_notify(site.config)?,
         rights: [Right::Comment].into(),
         report: report(site, name),
-        ..Job::new(format!("plan-{name}"), site.yodel(&format!("plan {name} --comment")))
+        id: format!("plan-{name}"),
+        commands: vec![write_probe(site, name), site.yodel(&format!("plan {name} --comment"))],
+        ..Job::default()
     })
+}
+
+/// Stops a pull request's job whose reader can write.
+fn write_probe(site: &Site, name: &str) -> String {
+    site.yodel(&format!("config check {name} --write-probe"))
 }
 
 fn record_plans(site: &Site, reviewed: &[&Environment]) -> Result<Option<Job>> {
@@ -198,7 +205,8 @@ fn record_plans(site: &Site, reviewed: &[&Environment]) -> Result<Option<Job>> {
         at_head: true,
         ..Job::new("apply-record-plans", site.yodel("ledger record-plans"))
     };
-    for wave in reviewed {
+    for wave in reviewed.iter().rev() {
+        job.commands.insert(0, write_probe(site, &wave.name));
         job.secrets.extend(secrets::to_plan(site.config, wave)?);
     }
     Ok(Some(job).filter(|_| !reviewed.is_empty()))

@@ -138,9 +138,18 @@ impl Server for Live {
         let table =
             crate::sql::qualified(namespace.unwrap_or("public"), &format!("probe{WORKING_MARK}"));
         // A default of read-only is no defence, as any session can lift it.
-        let outcome =
-            self.session.execute(&format!("BEGIN READ WRITE; CREATE TABLE {table} (); ROLLBACK"));
-        match outcome.inspect_err(|_| self.session.roll_back()) {
+        let mut attempt = |statement: String| {
+            let outcome = self.session.execute(&format!("BEGIN READ WRITE; {statement}; ROLLBACK"));
+            outcome.inspect_err(|_| self.session.roll_back())
+        };
+        let outcome = match attempt(format!("CREATE TABLE {table} ()")) {
+            // The first migration has yet to make the schema.
+            Err(failure) if failure.is(&SqlState::INVALID_SCHEMA_NAME) => {
+                attempt(format!("CREATE SCHEMA probe{WORKING_MARK}"))
+            }
+            outcome => outcome,
+        };
+        match outcome {
             Ok(()) => Ok(None),
             Err(failure) if failure.is(&SqlState::INSUFFICIENT_PRIVILEGE) => {
                 Ok(Some(failure.message))

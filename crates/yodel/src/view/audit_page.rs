@@ -15,7 +15,7 @@ fn text(value: impl Display) -> String {
 }
 
 pub fn of(overview: &Overview) -> String {
-    let Overview { project, dialect, generated_at, .. } = overview;
+    let Overview { project, generated_at, .. } = overview;
     let title = text(format_args!("Schema changes of {project}"));
     let (at, verdict, grid, log) =
         (text(time(generated_at)), verdict(overview), grid(overview), log(overview));
@@ -25,7 +25,7 @@ pub fn of(overview: &Overview) -> String {
          <meta http-equiv=\"Content-Security-Policy\" \
          content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
          <title>{title}</title>\n<style>\n{STYLE}</style>\n<h1>{title}</h1>\n\
-         <p class=\"faint\">From each {dialect} database's history and the approval ledger, \
+         <p class=\"faint\">From each database's history and the approval ledger, \
          at {at}. All times are UTC.</p>\n\
          {verdict}<h2>Migrations</h2>\n{grid}<h2>Audit log</h2>\n{log}</html>\n"
     )

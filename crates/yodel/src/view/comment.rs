@@ -12,7 +12,7 @@ use yodel_gate::Standing;
 use super::{gate, plan, tenants};
 
 /// The most bytes for each list above the statements.
-const LIST_ROOM: usize = 8_000;
+const LIST_ROOM: usize = 7_000;
 /// For one step's SQL.
 const SQL_ROOM: usize = 4_000;
 /// For the last line, which says what was left out.
@@ -73,6 +73,7 @@ impl Comment<'_> {
         let mut text = self.summary;
         text += &section("This plan cannot run", problems);
         text += &section("Needs care", reviews().flat_map(dangers));
+        text += &section("Access", reviews().flat_map(access));
         text += &self.approval;
         text += &section("Rules", reviews().flat_map(|review| rules(&review.terms)));
 
@@ -134,6 +135,16 @@ fn dangers(review: &Review) -> Vec<String> {
         }
     }
     [gravest, hazards].concat()
+}
+
+fn access(review: &Review) -> Vec<String> {
+    let steps = review.plan.steps().filter(|step| step.is_about_access() && !step.is_done());
+    let line = |step: &PlannedStep| {
+        let warning = "**Granted by hand, and revoked unless you declare it:** ";
+        let statements = code(step.action.statements().join("; "));
+        format!("{}{statements}", if step.revokes_hand_grant { warning } else { "" })
+    };
+    steps.map(line).collect()
 }
 
 fn approval(digest: &Option<String>, approval: &Option<Approval>, asks: &[String]) -> String {

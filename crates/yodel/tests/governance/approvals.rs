@@ -179,10 +179,11 @@ fn an_approval_that_could_not_be_pushed_goes_with_the_next() {
     let shop = Shop::new("", "");
     shop.release("orders", ORDERS);
     let approve = ["ledger", "approve", "prod", "--plan", &shop.digest("prod"), "--actor"];
-    shop.work.git(&["remote", "set-url", "origin", &(shop.remote() + ".gone")]);
+    let remote = shop.remote();
+    shop.work.git(&["remote", "set-url", "origin", &format!("{remote}.gone")]);
     shop.work.run(&[&approve[..], &["ada"]].concat()).exits(3).says("was not pushed");
+    shop.work.git(&["remote", "set-url", "origin", &remote]);
     shop.held(3);
-    shop.work.git(&["remote", "set-url", "origin", &shop.remote()]);
     shop.work.run(&[&approve[..], &["bob"]].concat()).exits(0);
     let names: Vec<_> = shop.ledger("prod").iter().map(|entry| entry["by"].clone()).collect();
     assert_eq!(names, ["tester", "ada", "bob"]);

@@ -2,6 +2,8 @@
 
 mod approvals;
 mod attempts;
+mod clickhouse;
+mod forges;
 mod honest;
 mod policy;
 mod promotion;

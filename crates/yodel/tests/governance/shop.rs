@@ -26,7 +26,7 @@ pub struct Shop {
     /// Holds the bare remote and people's keys.
     outside: Project,
     /// Where `main` was before the last push.
-    before: RefCell<String>,
+    pub before: RefCell<String>,
 }
 
 impl Shop {
@@ -42,7 +42,8 @@ impl Shop {
             outside,
             before: "".to_owned().into(),
         };
-        shop.work.git(&["remote", "add", "origin", &shop.remote()]);
+        let remote = format!("file://{}/shop.git", shop.outside.path().display());
+        shop.work.git(&["remote", "add", "origin", &remote]);
         shop.configure(top, prod);
         shop
     }
@@ -81,12 +82,7 @@ impl Shop {
     }
 
     pub fn remote(&self) -> String {
-        format!("file://{}/shop.git", self.outside.path().display())
-    }
-
-    /// Runs git in the remote.
-    pub fn remote_git(&self, arguments: &[&str]) -> String {
-        self.outside.git(&[&["-C", "shop.git"], arguments].concat())
+        self.work.git(&["remote", "get-url", "origin"])
     }
 
     pub fn commit(&self) {
@@ -94,10 +90,15 @@ impl Shop {
         self.work.git(&["commit", "-q", "--allow-empty", "-m", "Change"]);
     }
 
+    /// To be called before `main` moves on the remote.
+    pub fn note_tip(&self) {
+        let listing = self.work.git(&["ls-remote", "origin", "refs/heads/main"]);
+        self.before.replace(listing.split('\t').next().unwrap().to_owned());
+    }
+
     /// Pushes `main` as it is committed.
     pub fn publish(&self) {
-        let tip = ["for-each-ref", "--format=%(objectname)", "refs/heads/main"];
-        self.before.replace(self.remote_git(&tip));
+        self.note_tip();
         self.work.git(&["push", "-q", "origin", "main"]);
     }
 
@@ -164,7 +165,7 @@ impl Shop {
     /// An environment's ledger, as the remote has it.
     pub fn ledger(&self, environment: &str) -> Vec<serde_json::Value> {
         let file = format!("yodel/lifecycle:environments/{environment}/000000.jsonl");
-        let text = self.remote_git(&["show", &file]);
+        let text = self.outside.git(&["-C", "shop.git", "show", &file]);
         text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 

@@ -236,3 +236,29 @@ fn a_declarative_project_has_tenants_too() {
     assert_eq!(having(&shop.prod, "total").len(), 3);
     shop.deploy().exits(0).says("3 up to date");
 }
+
+#[test]
+fn a_column_is_retyped_in_each_tenant() {
+    let shop = running("", THREE);
+    shop.prod.execute(
+        "INSERT INTO acme.orders VALUES (1, '7'); INSERT INTO globex.orders VALUES (1, '8')",
+    );
+    let id =
+        shop.release("retype", &FIRST.replace("note text", "\nnote int -- using: note::int\n"));
+    assert!(shop.work.sql_of(&id).contains("yodel:step"));
+    shop.work.approve("prod");
+    shop.deploy().exits(0).says("3 tenants applied");
+    assert_eq!(shop.prod.value("SELECT a.note + g.note FROM acme.orders a, globex.orders g"), "15");
+    shop.work.run(&["drift", "prod"]).exits(0);
+}
+
+#[test]
+fn the_write_probe_judges_a_sets_reader_before_any_tenant_exists() {
+    let shop = Shop::new("", THREE);
+    shop.release("orders", FIRST);
+    let probe = || shop.work.run(&["config", "check", "prod", "--write-probe"]);
+    probe().exits(4);
+    shop.prod.execute("CREATE ROLE tenant_reader LOGIN");
+    shop.work.edit("yodel.toml", &shop.prod.url(), &shop.prod.url_as("tenant_reader"));
+    probe().exits(0);
+}
