@@ -11,6 +11,9 @@ use crate::Error;
 /// The newest format of a row that this release reads, and the one it writes.
 pub const FORMAT_VERSION: i32 = 1;
 
+/// Starts the id of a declarative apply, which is no migration's.
+pub const DECLARED_RUN: &str = "declared-";
+
 /// One event. The fields are the table's columns; text that does not apply is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {

@@ -10,8 +10,7 @@ use yodel_gate::Rules;
 
 use crate::gate::Note;
 
-/// Starts the id of a declarative apply, which is no migration's.
-pub(crate) const DECLARED_RUN: &str = "declared-";
+pub(crate) use yodel_core::history::DECLARED_RUN;
 
 #[derive(Debug, Default)]
 pub struct History {

@@ -121,6 +121,7 @@ impl Launch {
     <http_port>{port}</http_port>{native}
     <users_config>users.xml</users_config>
     <background_pool_size>16</background_pool_size>
+    <background_schedule_pool_size>32</background_schedule_pool_size>
     <mlock_executable>false</mlock_executable>
     {more}
 </clickhouse>\n",

@@ -75,7 +75,10 @@ impl Column {
                     true => kind.to_owned(),
                     false => format!("{kind} {}", expression(cursor, &FOLLOWERS)?),
                 };
-                self.clauses.set(Clause::Default, default);
+                // An ALTER spells out the value that a CREATE leaves unsaid.
+                let is_zero = default.starts_with("EPHEMERAL defaultValueOfTypeName(")
+                    && default.ends_with("')");
+                self.clauses.set(Clause::Default, if is_zero { kind.to_owned() } else { default });
             } else if cursor.eat("NULL") {
                 self.clauses.edit(&[Clause::Type], |inner| format!("Nullable({inner})"));
             } else if cursor.eat("NOT NULL") {

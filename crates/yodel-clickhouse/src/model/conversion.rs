@@ -44,6 +44,12 @@ pub fn misfits(value: &str, old: &Type, new: &Type) -> Option<String> {
     }
 }
 
+/// The same for a copy, which carries an enum over by its labels where their numbers change.
+pub fn misfits_in_copy(value: &str, old: &Type, new: &Type) -> Option<String> {
+    let text = renumbers(old, new).then(|| Type::parse(&as_text(old)).ok()).flatten();
+    misfits(value, text.as_ref().unwrap_or(old), new)
+}
+
 fn enum_misfits(value: &str, old: &Type, new: &Type) -> Option<String> {
     let listed =
         |labels: Vec<&str>| labels.into_iter().map(quote_literal).collect::<Vec<_>>().join(", ");

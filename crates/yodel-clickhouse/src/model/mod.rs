@@ -20,13 +20,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use yodel_core::config::LintSettings;
+use yodel_core::lint::Flaw;
 use yodel_core::{
     DataStep, Definitions, Delta, Diff, Difference, Effect, Error, ObjectId, Result, Schema, Source,
 };
 
+pub use column::Column;
+pub use conversion::{as_text, misfits_in_copy, renumbers};
 pub use declare::declare;
+pub use engine::Engine;
 pub use object::{Clause, Key, Object};
-pub use run::rules;
+pub use part::CONSTRAINT;
+pub use run::{Remake, rules};
+pub use storage::is_statement_setting;
+pub use ttl::removes_rows;
 
 use crate::sql::{Kind, Name};
 use compare::Comparer;
@@ -149,6 +157,10 @@ impl Schema for Model {
         let dependents = self.dependents_of(keys.collect());
         let ids = dependents.iter().filter_map(|key| self.get(key)).map(Object::id);
         ids.chain(objects.iter().cloned()).collect()
+    }
+
+    fn flaws(&self, objects: &BTreeSet<ObjectId>, settings: &LintSettings) -> Vec<Flaw> {
+        crate::lint::flaws(self, objects, settings)
     }
 
     fn files(&self) -> Vec<Source> {

@@ -178,6 +178,8 @@ pub struct Object {
     pub settings: IndexMap<String, String>,
     /// A view as the server prints it, with the columns and the definer that it filled in.
     pub is_printed: bool,
+    /// It was made with `OR REPLACE`.
+    pub was_replacing: bool,
     /// Its earlier names, the oldest first.
     pub previously: Vec<Name>,
 }
@@ -192,6 +194,7 @@ impl Object {
             clauses: Clauses::default(),
             settings: IndexMap::new(),
             is_printed: false,
+            was_replacing: false,
             previously: Vec::new(),
         }
     }

@@ -7,6 +7,7 @@ use yodel_core::data::WORKING_MARK;
 use yodel_core::{Catalog, Difference, Error, ObjectId, Result, Scope};
 
 use super::link::{HostRecord, Link, list};
+use super::mover::loans;
 use super::store::Store;
 use super::trace::elements;
 use crate::http::code;
@@ -178,9 +179,13 @@ fn is_internal(table: &Name) -> bool {
         || table.name.contains(WORKING_MARK)
 }
 
-/// A definition without the columns and constraints that a data step has added.
+/// A definition without what a data step has added or changed.
 fn without_working_parts(definition: &str) -> String {
-    let tokens = if definition.contains(WORKING_MARK) { tokenize(definition) } else { Vec::new() };
+    if !definition.contains(WORKING_MARK) {
+        return definition.to_owned();
+    }
+    let definition = &loans::as_before(definition);
+    let tokens = tokenize(definition);
     let elements = elements(definition, &tokens);
     let working = elements.windows(2).filter(|two| two[1].name.contains(WORKING_MARK));
     edited(definition, working.map(|two| (two[0].end..two[1].end, String::new())).collect())

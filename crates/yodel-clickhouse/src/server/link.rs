@@ -8,7 +8,7 @@ use yodel_core::{Dialect, Error, Result};
 use super::lock::Lease;
 use super::session::Parameters;
 use crate::http::{Answer, Client, Failure, Record};
-use crate::sql::quote_literal;
+use crate::sql::{Name, edited, quote_literal, references};
 use crate::topology::{Answers, Kind, Portable, Reach, Topology};
 
 /// How long a server may take over one of yodel's own queries.
@@ -100,6 +100,15 @@ impl Link {
         match &self.topology.cluster {
             None => select.to_owned(),
             Some(cluster) => {
+                // The other shards know nothing of the URL's database.
+                let bare = references(select)
+                    .into_iter()
+                    .filter(|found| found.is_read && found.name.database.is_empty());
+                let named = bare.map(|found| {
+                    (found.range, Name::new(self.database(), found.name.name).to_string())
+                });
+                let select = edited(select, named)
+                    .replace("currentDatabase()", &quote_literal(self.database()));
                 format!("SELECT sum(*) FROM cluster({}, view({select}\n))", quote_literal(cluster))
             }
         }

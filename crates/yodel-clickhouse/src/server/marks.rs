@@ -2,6 +2,7 @@
 //! statement, so that a later run can see what has changed since.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use yodel_core::Result;
@@ -47,36 +48,51 @@ impl Note {
 
 pub fn read(link: &Link, trace: &Trace) -> Result<Marks> {
     let names = if trace.defines { &trace.names[..] } else { &[] };
-    let hash = |names: &[Name], with_uuid| {
-        let texts: String =
-            names.iter().map(|name| format!("{}, ", definition(trace, name, with_uuid))).collect();
+    // Joined, as the first server would work out a scalar subquery once for all hosts.
+    let mut sources: Vec<_> =
+        names.iter().enumerate().map(|(index, name)| definition(trace, name, index)).collect();
+    let hash = |indexes: Range<usize>, column: &str| {
+        let texts: String = indexes.map(|index| format!("{column}{index}, ")).collect();
         format!("ifNull(cityHash64(nullIf(concat({texts}'', ''), '')), 0)")
     };
     // Only a swap needs the UUID, which a view's refresh changes by itself.
-    let last = &names[names.len().saturating_sub(1)..];
-    let mut columns = vec![hash(names, trace.swaps), hash(last, trace.swaps), hash(names, false)];
+    let (count, exact) = (names.len(), if trace.swaps { "identified" } else { "defined" });
+    let mut columns = vec![
+        hash(0..count, exact),
+        hash(count.saturating_sub(1)..count, exact),
+        hash(0..count, "defined"),
+    ];
     match trace.mutable() {
         Some(table) => {
             let rows = mutations::rows_of(table);
-            columns.push(format!("(SELECT max({NUMBER}) FROM system.mutations WHERE {rows})"));
-            columns.push(format!(
-                "(SELECT max(multiIf(startsWith(name, 'patch-'), toUInt64(max_block_number), \
-                 data_version != min_block_number, data_version, 0)) \
-                 FROM system.parts WHERE {rows} AND active)"
+            sources
+                .push(format!("SELECT max({NUMBER}) AS newest FROM system.mutations WHERE {rows}"));
+            sources.push(format!(
+                "SELECT max(multiIf(startsWith(name, 'patch-'), toUInt64(max_block_number), \
+                 data_version != min_block_number, data_version, 0)) AS mutated \
+                 FROM system.parts WHERE {rows} AND active"
             ));
-            columns.push(format!(
-                "(SELECT countIf(endsWith(engine, 'MergeTree')) FROM system.tables \
-                 WHERE database = {} AND name = {})",
+            sources.push(format!(
+                "SELECT countIf(endsWith(engine, 'MergeTree')) AS records FROM system.tables \
+                 WHERE database = {} AND name = {}",
                 quote_literal(&table.database),
                 quote_literal(&table.name)
             ));
+            columns.extend(["newest", "mutated", "records"].map(str::to_owned));
         }
         None if names.is_empty() => return Ok(Marks::new()),
         None => {}
     }
-    let named = columns.iter().enumerate().map(|(index, column)| format!("{column} AS c{index}"));
-    let hosts =
-        link.read_everywhere(&format!("SELECT {}", named.collect::<Vec<_>>().join(", ")))?;
+    let named = |items: Vec<String>, prefix: &str| {
+        let named =
+            items.iter().enumerate().map(|(index, item)| format!("({item}) AS {prefix}{index}"));
+        named.collect::<Vec<_>>().join(", ")
+    };
+    let hosts = link.read_everywhere(&format!(
+        "SELECT {} FROM {}",
+        named(columns, "c"),
+        named(sources, "t")
+    ))?;
     let marks = hosts.into_iter().map(|found| {
         let [all, last, state, mutation, mutated] =
             [0, 1, 2, 3, 4].map(|column| found.row.number(column).unwrap_or_default());
@@ -88,24 +104,22 @@ pub fn read(link: &Link, trace: &Trace) -> Result<Marks> {
     Ok(marks.collect())
 }
 
-/// A subquery for an object's definition, which is empty if there is no such object.
-fn definition(trace: &Trace, name: &Name, with_uuid: bool) -> String {
-    let (text, rows) = match trace.kind {
+/// A query for one row: an object's definition, with its UUID and without. Empty if it is missing.
+fn definition(trace: &Trace, name: &Name, index: usize) -> String {
+    let (text, uuid, rows) = match trace.kind {
         Some(Kind::Database) => {
-            ("concat(name, engine_full, comment)", "databases WHERE".to_owned())
+            ("concat(name, engine_full, comment)", "''", "databases WHERE".to_owned())
         }
-        Some(Kind::Function) => ("create_query", "functions WHERE".to_owned()),
+        Some(Kind::Function) => ("create_query", "''", "functions WHERE".to_owned()),
         _ => (
-            if with_uuid {
-                "concat(create_table_query, toString(uuid))"
-            } else {
-                "create_table_query"
-            },
+            "create_table_query",
+            "toString(uuid)",
             format!("tables WHERE database = {} AND", quote_literal(&name.database)),
         ),
     };
     format!(
-        "ifNull((SELECT any({text}) FROM system.{rows} name = {}), '')",
+        "SELECT any({text}) AS defined{index}, any(concat({text}, {uuid})) AS identified{index} \
+         FROM system.{rows} name = {}",
         quote_literal(&name.name)
     )
 }

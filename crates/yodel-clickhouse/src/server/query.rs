@@ -10,6 +10,11 @@ use crate::http::Record;
 use crate::sql::{Cursor, Head, Name, Verb, balanced, quote_literal};
 
 pub fn first_row(link: &Link, sql: &str) -> Result<Option<Record>> {
+    Ok(rows(link, sql, " LIMIT 1")?.into_iter().next())
+}
+
+/// The rows of a query that may only read. `limit` follows it.
+pub fn rows(link: &Link, sql: &str, limit: &str) -> Result<Vec<Record>> {
     let tokens = balanced(sql)?;
     let mut cursor = Cursor::new(sql, &tokens);
     let query = cursor.take_until(|ahead| ahead.at(";"));
@@ -17,7 +22,7 @@ pub fn first_row(link: &Link, sql: &str) -> Result<Option<Record>> {
     cursor.expect_end()?;
     // `readonly` alone would let through an INSERT INTO FUNCTION, or a KILL.
     let sql = if query.at_any(&["SELECT", "WITH", "FROM", "("]) {
-        format!("SELECT * FROM ({}) LIMIT 1", query.text())
+        format!("SELECT * FROM ({}){limit}", query.text())
     } else if Head::read(&mut { query })?.verb == Verb::Read {
         query.text()
     } else {
@@ -31,7 +36,7 @@ pub fn first_row(link: &Link, sql: &str) -> Result<Option<Record>> {
     link.check_lock()?;
     let scan = link.timeouts.scan;
     let client = if scan.is_zero() { link.client.clone() } else { link.client.within(scan) };
-    Ok(client.query_with(&sql, parameters.pairs())?.into_iter().next())
+    Ok(client.query_with(&sql, parameters.pairs())?)
 }
 
 /// On a cluster, the sum of one replica of each shard.

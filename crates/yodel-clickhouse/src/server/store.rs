@@ -11,7 +11,7 @@ use crate::http::{Failure, Record};
 use crate::sql::{Name, quote_ident, quote_literal};
 use crate::topology::Kind;
 
-const OWN_TABLES: [&str; 4] = ["history", "spellings", "lock", "lock_held"];
+const OWN_TABLES: [&str; 5] = ["history", "receipts", "spellings", "lock", "lock_held"];
 
 /// An append-only table.
 pub struct Table {

@@ -72,7 +72,18 @@ pub fn modifications(old: &Object, new: &Object, changes: &[Change]) -> Vec<Stri
     {
         let is_own = |change: &&Change| matches!(&change.aspect, Aspect::OfColumn(name, _) if *name == after.name);
         let own: Vec<_> = changes.iter().filter(is_own).collect();
-        if !own.is_empty() {
+        let leaves_ephemeral = before.get(Clause::Default) == Some("EPHEMERAL")
+            && after.get(Clause::Default) != Some("EPHEMERAL");
+        if leaves_ephemeral {
+            // The server cannot give it an expression, and it has no values to lose.
+            let previous = new.position(&after.name).and_then(|index| index.checked_sub(1));
+            let place = place_after(previous.map(|index| &new.columns[index]));
+            commands.push(format!(
+                "DROP COLUMN {}, ADD COLUMN {} {place}",
+                after.quoted(),
+                after.sql()
+            ));
+        } else if !own.is_empty() {
             commands.extend(Modification { table: old, before, after, changes: own }.commands());
         }
     }

@@ -175,7 +175,10 @@ impl Writer<'_> {
             );
         }
         let summary = format!("copy {} into a new table, for its {causes}", old.name);
+        let paused = self.background_writers(old);
+        self.write(paused.iter().map(|view| format!("DETACH TABLE {view}")));
         self.remake(DataStepKind::Rebuild, &made, summary, renames.iter().cloned().collect());
+        self.write(paused.iter().map(|view| format!("ATTACH TABLE {view}")));
     }
 
     /// For a table that holds no rows. A stream is read only while a view is attached to it.

@@ -28,7 +28,7 @@ impl Reshaped {
             match &change.aspect {
                 Aspect::OfColumn(name, Clause::Type) => retyped.push(name.clone()),
                 Aspect::Column(_) if change.new.is_none() => {
-                    drop(self.narrowed.insert(table.key()))
+                    self.narrowed.insert(table.key());
                 }
                 Aspect::Column(_) | Aspect::ColumnOrder | Aspect::OfColumn(_, Clause::Default) => {
                     moves = true
@@ -87,6 +87,27 @@ impl Writer<'_> {
             view.kind == Kind::MaterializedView && self.new.get(&view.key()).is_some()
         };
         self.old.objects().filter(stays)
+    }
+
+    /// The views that send rows towards a table with no insert behind them: those that read a
+    /// stream, and those that refresh. A rebuild cannot wait for them.
+    pub(super) fn background_writers(&self, table: &Object) -> Vec<String> {
+        let (mut fed, mut seen, mut found) =
+            (vec![table.name.clone()], BTreeSet::new(), Vec::new());
+        while let Some(name) = fed.pop() {
+            let writers = self.staying_views().filter(|view| view.target().as_ref() == Some(&name));
+            for view in writers.filter(|view| seen.insert(view.key())) {
+                let source = view.feeder().and_then(|feeder| self.old.relation(&feeder));
+                if view.clauses.has(Clause::Refresh)
+                    || source.is_some_and(|source| source.engine().is_stream())
+                {
+                    found.push(view.name.to_string());
+                } else {
+                    fed.extend(view.feeder());
+                }
+            }
+        }
+        found
     }
 
     /// A view writes by name, and would leave a renamed column empty until its own query changes.

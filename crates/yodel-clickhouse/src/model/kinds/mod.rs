@@ -75,7 +75,13 @@ impl Object {
             return Err(body.error("this is no CREATE statement"));
         };
         match Self::read(kind, name, &mut body, &Reading::default())? {
-            (object, None) => Ok(object),
+            (mut object, None) => {
+                // The server quotes every column, and leaves out the settings of the statement.
+                if kind == Kind::Table && definition.contains(" (`") {
+                    table::allow_its_types(&mut object);
+                }
+                Ok(object)
+            }
             _ => Err(body.error("a stored table must list its own columns")),
         }
     }

@@ -4,7 +4,7 @@ use super::{Origin, Reading, below};
 use crate::model::column::Column;
 use crate::model::part::CONSTRAINT;
 use crate::model::{Clause, Model, Object};
-use crate::sql::{Cursor, Parsed, tokenize, with_column_renamed};
+use crate::sql::{Cursor, Parsed, Type, tokenize, with_column_renamed};
 
 pub fn read(table: &mut Object, body: &mut Cursor, reading: &Reading) -> Parsed<Option<Origin>> {
     table.read_elements(body, reading)?;
@@ -37,6 +37,22 @@ pub fn read(table: &mut Object, body: &mut Cursor, reading: &Reading) -> Parsed<
 pub fn body(table: &Object) -> String {
     let ending = table.clauses.written(&[Clause::TableFunction, Clause::Comment]);
     table.elements_sql() + &below(table.storage_sql().into_iter().chain(ending))
+}
+
+/// Adds the setting without which the server would not make such a table again.
+pub fn allow_its_types(table: &mut Object) {
+    fn is_suspicious(of: &Type) -> bool {
+        let inner = of.without(&["LowCardinality", "Nullable"]);
+        of.name == "LowCardinality" && !matches!(&*inner.name, "String" | "FixedString" | "UUID")
+            || of.members().any(|(_, member)| is_suspicious(member))
+    }
+    let candidates = table
+        .columns
+        .iter()
+        .filter(|c| c.get(Clause::Type).is_some_and(|of| of.contains("LowCardinality")));
+    if candidates.filter_map(Column::data_type).any(|of| is_suspicious(&of)) {
+        table.settings.insert("allow_suspicious_low_cardinality_types".to_owned(), "1".to_owned());
+    }
 }
 
 /// Takes from `other` what the server does for `CREATE TABLE … AS other`.

@@ -135,8 +135,11 @@ impl Alteration<'_> {
             }
             false => Column::read(command)?,
         };
-        if given.clauses.has(Clause::Default) {
-            record(self.effect, &rules::DEFAULT);
+        // The same words may now mean something else, as a function or the type has changed.
+        for (clause, rule) in [(Clause::Default, &rules::DEFAULT), (Clause::Codec, &rules::CODEC)] {
+            if given.clauses.has(clause) {
+                record(self.effect, rule);
+            }
         }
         let column = self.column(&name, &start)?;
         given.clauses.iter().for_each(|(clause, value)| column.clauses.set(clause, value));

@@ -21,6 +21,7 @@ impl Model {
         let (mut object, origin) =
             Object::read(kind, key.name.clone(), &mut statement.body, &reading)?;
         statement.effect.object = Some(object.id());
+        object.was_replacing = statement.head.replaces;
         if let Some(existing) = self.get(&key).filter(|_| !statement.head.replaces) {
             let repeat = Fault::new(offset, format!("{} already exists", existing.id()));
             return if statement.head.guarded {

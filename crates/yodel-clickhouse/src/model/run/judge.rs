@@ -4,7 +4,7 @@ use yodel_core::{Class, Effect, Hazard, Precheck};
 
 use super::rules::{self, Ruling};
 use crate::model::compare::{Aspect, Change, Comparer};
-use crate::model::conversion::{keeps_bytes, misfits};
+use crate::model::conversion::{keeps_bytes, misfits, misfits_in_copy};
 use crate::model::part::{INDEX, PROJECTION};
 use crate::model::ttl::newly_expired;
 use crate::model::{Clause, Object};
@@ -218,6 +218,11 @@ impl Pair<'_> {
             }
             Aspect::OfColumn(name, Clause::Type) if is_stored(old, name) => {
                 let Some([from, to]) = types(change) else { return };
+                let misfits = if effect.classes.contains(&Class::Rebuild) {
+                    misfits_in_copy
+                } else {
+                    misfits
+                };
                 let Some(condition) = misfits(&quote_ident(name), &from, &to) else { return };
                 lose(effect, format!("the {} that {to} cannot hold", values(name)));
                 let counts = format!("rows whose {} does not fit {to}", quote_ident(name));

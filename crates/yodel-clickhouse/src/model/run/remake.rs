@@ -79,6 +79,7 @@ impl Model {
             .get(&new.key())
             .ok_or_else(|| Error::new(format!("there is no {}", step.object)))?;
         let mut effect = Effect { object: Some(new.id()), scans: true, ..Effect::default() };
+        effect.classes.insert(Class::Rebuild);
         effect.table = old.holds_rows().then(|| old.name.to_string());
         if let Some(missing) = spec.renames.keys().find(|name| old.column(name).is_none()) {
             return Err(Error::new(format!("{} has no column {}", old.id(), quote_ident(missing))));
@@ -101,8 +102,7 @@ impl Model {
             }
         }
         // The copy does the work of every other change, and stores each default as it was.
-        effect.classes.retain(|class| *class == Class::Drop);
-        effect.classes.insert(Class::Rebuild);
+        effect.classes.retain(|class| matches!(class, Class::Rebuild | Class::Drop));
         effect.prechecks.retain(|check| !check.count_sql.contains("system.parts_columns"));
         if step.kind == DataStepKind::Rebuild {
             effect.hazards.push(Hazard {

@@ -1,0 +1,76 @@
+//! The tables that data steps keep, or work with.
+
+use yodel_core::Result;
+use yodel_core::data::{Leftover, Receipt, WORKING_MARK};
+
+use super::loans::{self, BLOCK_NUMBERS, HOLD};
+use super::rebuild::State;
+use super::receipts::RECEIPTS;
+use super::{drop_statement, is_table};
+use crate::http::Record;
+use crate::server::link::Link;
+use crate::server::mutations::rows_of;
+use crate::server::store::Store;
+use crate::sql::{Name, quote_literal};
+
+pub fn read(link: &Link, store: &Store) -> Result<Vec<Leftover>> {
+    let newest = "ORDER BY recorded_at DESC LIMIT 1 BY tag";
+    let jobs = store.select(link, &RECEIPTS, "tag, migration_id, step, body", newest)?;
+    let tables = link.read(&format!(
+        "SELECT database, name, toString(uuid) FROM system.tables \
+         WHERE position(name, '{WORKING_MARK}') > 0 ORDER BY database, name DESC"
+    ))?;
+    let with_job = |table: &Record| {
+        let (_, role) = table.text(1).rsplit_once(WORKING_MARK)?;
+        jobs.iter().find(|job| role.starts_with(job.text(0))).map(|job| leftover(link, table, job))
+    };
+    tables.iter().filter_map(with_job).collect()
+}
+
+fn leftover(link: &Link, table: &Record, job: &Record) -> Result<Leftover> {
+    let (name, uuid) = (Name::new(table.text(0), table.text(1)), table.text(2));
+    let mut leftover = Leftover {
+        name: if name.database == link.database() { Name::bare(&name.name) } else { name.clone() }
+            .to_string(),
+        what: "rows on their way to a table".to_owned(),
+        migration: job.text(1).to_owned(),
+        step: job.number(2).unwrap_or_default(),
+        tag: job.text(0).to_owned(),
+        identity: uuid.to_owned(),
+        until: None,
+        due: false,
+        holds: None,
+        removal: vec![vec![drop_statement(&name)]],
+    };
+    let receipt = serde_json::from_str::<Receipt>(job.text(3)).ok();
+    let state = receipt.and_then(|receipt| receipt.state::<State>().ok());
+    let Some(state) = state.filter(|_| name.name.ends_with(&leftover.tag)) else {
+        return Ok(leftover);
+    };
+    let rebuilt = Name::parse(&state.table)?;
+    if uuid != state.source {
+        leftover.what = format!("the unfinished copy of {rebuilt}");
+        let undo = loans::live(link, &rebuilt)?
+            .map(|live| loans::give_back(&live, &[HOLD, BLOCK_NUMBERS]));
+        leftover.removal.splice(..0, undo.into_iter().flatten().map(|statement| vec![statement]));
+        return Ok(leftover);
+    }
+    leftover.what = format!("the old table of the rebuild of {rebuilt}");
+    let facts = link.read(&format!(
+        "SELECT (SELECT sum(rows) FROM system.parts WHERE {} AND active AND max_block_number > {}), \
+         total_rows > 0, now() >= parseDateTimeBestEffortOrNull({}) FROM system.tables WHERE {}",
+        rows_of(&name),
+        state.copied_to,
+        quote_literal(state.until.as_deref().unwrap_or_default()),
+        is_table(&name),
+    ))?;
+    let Some(facts) = facts.first() else { return Ok(leftover) };
+    if facts.number::<u64>(0).is_some_and(|rows| rows > 0) {
+        leftover.holds = Some(format!("it has rows that were never copied to {rebuilt}"));
+    } else if state.was_changed_late && facts.flag(1) {
+        leftover.holds =
+            Some(format!("it was changed at the swap, and may have rows that {rebuilt} lacks"));
+    }
+    (leftover.until, leftover.due) = (state.until, facts.flag(2));
+    Ok(leftover)
+}

@@ -1,0 +1,233 @@
+//! A table copied into a new one while it is written to, and then swapped with it.
+//!
+//! Rows are copied in rounds, by the number of the insert that brought them, through a staging
+//! table. So each arrives once, however late its timestamp is and whenever a run is killed.
+
+mod copy;
+mod merging;
+mod shape;
+mod survey;
+mod swap;
+mod writers;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use yodel_core::data::{DataJob, Procedure, Receipt, Receipts};
+use yodel_core::{Error, Interrupt, Result, Watch};
+
+use super::loans::{self, BLOCK_NUMBERS, HOLD};
+use super::worker::Worker;
+use super::{drop_statement, is_table, qualified, receipts, working_name};
+use crate::model::{Object, Remake};
+use crate::server::link::Link;
+use crate::server::store::Store;
+use crate::sql::Name;
+use copy::{Round, Sums};
+use shape::Shape;
+
+const COPY: &str = "copy";
+const SWAP: &str = "swap";
+const TAIL: &str = "tail";
+
+const RETENTION: Duration = Duration::from_secs(7 * 86_400);
+
+/// In every receipt.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct State {
+    /// With its database.
+    pub table: String,
+    /// The UUID of the old table. Empty until the copy has been prepared.
+    pub source: String,
+    /// Changes with the old table's columns and mutations.
+    mark: String,
+    boot: i64,
+    /// The last block whose rows are all in the new table.
+    pub copied_to: i64,
+    copied: Sums,
+    round: Option<Round>,
+    /// The old table had another change than inserts, too late for the swap to be called off.
+    pub was_changed_late: bool,
+    /// When the old table may be dropped.
+    pub until: Option<String>,
+}
+
+pub struct Rebuild<'a> {
+    link: &'a Link,
+    store: &'a Store,
+    job: &'a DataJob<'a>,
+    spec: Remake,
+    /// The table as it will be.
+    made: Object,
+    table: Name,
+    /// The new table until the swap, and the old one after it.
+    twin: Name,
+    stage: Name,
+    /// Whether this run has looked at what an earlier one left.
+    has_resumed: bool,
+}
+
+/// A rebuild with what it needs to do its next batch.
+struct Work<'a> {
+    rebuild: &'a Rebuild<'a>,
+    worker: Worker<'a>,
+    receipts: &'a mut Receipts,
+    phase: &'static str,
+    state: State,
+    shape: Shape,
+    /// Where the old rows and the new ones are now.
+    from: &'a Name,
+    to: &'a Name,
+}
+
+impl<'a> Rebuild<'a> {
+    pub fn new(link: &'a Link, store: &'a Store, job: &'a DataJob) -> Result<Self> {
+        let (spec, made) = Remake::of(job.step)?;
+        let table = qualified(link, made.name.clone());
+        let [twin, stage] = ["", "_stage"].map(|role| working_name(&table, job, role));
+        Ok(Self { link, store, job, spec, made, table, twin, stage, has_resumed: false })
+    }
+
+    fn state(&self, receipts: &Receipts) -> Result<State> {
+        let fresh = || State { table: self.table.to_string(), copied_to: -1, ..State::default() };
+        receipts.newest().map_or_else(|| Ok(fresh()), Receipt::state)
+    }
+
+    fn uuid_of(&self, table: &Name) -> Result<Option<String>> {
+        let rows = self
+            .link
+            .read(&format!("SELECT toString(uuid) FROM system.tables WHERE {}", is_table(table)))?;
+        Ok(rows.first().map(|row| row.text(0).to_owned()))
+    }
+
+    fn has_swapped(&self, state: &State) -> Result<bool> {
+        Ok(self.uuid_of(&self.twin)?.is_some_and(|uuid| uuid == state.source))
+    }
+
+    fn live(&self, table: &Name) -> Result<Object> {
+        loans::live(self.link, table)?
+            .ok_or_else(|| Error::new(format!("there is no table {table}")))
+    }
+
+    fn give_back(&self, table: &Name, settings: &[(&str, &str)]) -> Result<()> {
+        let statements =
+            loans::live(self.link, table)?.map(|live| loans::give_back(&live, settings));
+        statements.into_iter().flatten().try_for_each(|sql| Ok(self.link.read(&sql).map(drop)?))
+    }
+}
+
+impl Procedure for Rebuild<'_> {
+    fn phases(&self) -> &'static [&'static str] {
+        &[COPY, SWAP, TAIL]
+    }
+
+    fn advance(
+        &mut self,
+        phase: &'static str,
+        receipts: &mut Receipts,
+        watch: &Watch,
+    ) -> Result<()> {
+        let is_first = !std::mem::replace(&mut self.has_resumed, true);
+        let (state, rebuild) = (self.state(receipts)?, &*self);
+        let has_swapped = rebuild.has_swapped(&state)?;
+        if phase == TAIL && !has_swapped {
+            return Err(Error::new(format!(
+                "{} is gone, with whatever rows it had yet to give",
+                rebuild.twin
+            )));
+        }
+        let (from, to) = if has_swapped {
+            (&rebuild.twin, &rebuild.table)
+        } else {
+            (&rebuild.table, &rebuild.twin)
+        };
+        let shape = Shape::new(&rebuild.live(from)?, &rebuild.made, &rebuild.spec);
+        let worker = Worker { link: rebuild.link, job: rebuild.job, watch };
+        let mut work = Work { rebuild, worker, receipts, phase, state, shape, from, to };
+        if is_first {
+            rebuild.lift_fences()?;
+        }
+        match phase {
+            TAIL => work.copy_tail(),
+            _ if has_swapped => work.end_phase(),
+            _ if work.state.source.is_empty() => work.prepare(),
+            _ if is_first && !work.resume()? => work.start_over(),
+            COPY => work.copy(),
+            _ => work.swap(),
+        }
+    }
+
+    fn stop(&mut self, receipts: &mut Receipts) -> Result<()> {
+        // A statement whose answer was lost may be the swap.
+        let watch = &Watch { interrupt: &Interrupt::default(), report: &|_| {} };
+        Worker { link: self.link, job: self.job, watch }.outlast_earlier_runs()?;
+        self.lift_fences()?;
+        let has_begun = !self.state(receipts)?.source.is_empty();
+        self.give_back(&self.table, if has_begun { &[HOLD] } else { &[HOLD, BLOCK_NUMBERS] })
+    }
+
+    fn summary(&self, receipts: &Receipts) -> BTreeMap<&'static str, serde_json::Value> {
+        let state = self.state(receipts).unwrap_or_default();
+        [
+            ("rows", state.copied.rows.into()),
+            ("kept", self.twin.to_string().into()),
+            ("until", state.until.into()),
+        ]
+        .into()
+    }
+}
+
+impl Work<'_> {
+    fn save_as(&mut self, receipt: Receipt) -> Result<()> {
+        let Rebuild { link, store, job, .. } = self.rebuild;
+        let receipt = Receipt { rows: self.state.copied.rows, ..receipt.with_state(&self.state) };
+        receipts::keep(link, store, job, receipt, self.receipts)
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.save_as(self.receipts.next(self.phase))
+    }
+
+    fn end_phase(&mut self) -> Result<()> {
+        self.save_as(self.receipts.next(self.phase).ending_phase())
+    }
+
+    /// Forgets the copy. The old table still has every row.
+    fn start_over(&mut self) -> Result<()> {
+        self.state = State { table: self.state.table.clone(), copied_to: -1, ..State::default() };
+        self.save_as(Receipt { batches: 0, share: None, ..self.receipts.next(COPY) })
+    }
+
+    /// Ends the run with nothing swapped.
+    fn give_up(&mut self, cause: String) -> Result<()> {
+        self.start_over()?;
+        Err(Error::new(format!("{cause}, so nothing was swapped"))
+            .hint("the next apply copies the table afresh"))
+    }
+
+    /// Says whether the copy so far can be kept. A restart may have torn a `MOVE`.
+    fn resume(&mut self) -> Result<bool> {
+        let rebuild = self.rebuild;
+        let is_whole = rebuild.uuid_of(&rebuild.twin)?.is_some()
+            && rebuild.uuid_of(&rebuild.stage)?.is_some()
+            && rebuild.uuid_of(&rebuild.table)?.as_ref() == Some(&self.state.source)
+            && !self.worker.has_restarted_since(self.state.boot)?;
+        if is_whole {
+            self.borrow_settings()?;
+        }
+        Ok(is_whole)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let rebuild = self.rebuild;
+        let seconds = rebuild.job.step.retention()?.unwrap_or(RETENTION).as_secs();
+        let until =
+            format!("SELECT formatDateTime(toDateTime64(now(), 0) + {seconds}, '%FT%TZ', 'UTC')");
+        self.state.until = rebuild.link.read(&until)?.first().map(|row| row.text(0).to_owned());
+        self.worker.ask(&drop_statement(&rebuild.stage))?;
+        // Its merges stay held, so that a part with a later block can only be a later insert.
+        self.end_phase()
+    }
+}

@@ -1,0 +1,194 @@
+//! Verifying the copy, the fence, the swap, and the rows that reach the old table after it.
+
+use std::time::{Duration, Instant};
+
+use yodel_core::data::WORKING_MARK;
+use yodel_core::{Error, Progress, Result};
+
+use super::shape::merges_change_rows;
+use super::writers::Writers;
+use super::{Rebuild, Work};
+use crate::sql::Name;
+
+/// A fence ends by itself after this, should yodel die.
+const FENCE: Duration = Duration::from_secs(10);
+/// The longest that it may have stood when the swap is sent.
+const LATEST_SWAP: Duration = Duration::from_secs(4);
+/// How long writers are refused for the sake of inserts that began before the fence.
+const FENCED_DRAIN: Duration = Duration::from_millis(500);
+/// How long it waits for inserts while nobody is refused.
+const OPEN_DRAIN: Duration = Duration::from_secs(600);
+const ATTEMPTS: u32 = 10;
+
+fn fence_name() -> String {
+    format!("{WORKING_MARK}fence_retry_shortly")
+}
+
+impl Rebuild<'_> {
+    /// The rebuilt table's first, so that no insert passes one fence only to fail at the next.
+    pub fn lift_fences(&self) -> Result<()> {
+        let feeders = Writers::read(self.link, &self.table)?.levels.into_iter().flatten();
+        [self.table.clone(), self.twin.clone()]
+            .into_iter()
+            .chain(feeders)
+            .try_for_each(|table| self.lift_fence(&table))
+    }
+
+    fn lift_fence(&self, table: &Name) -> Result<()> {
+        let live = crate::server::mover::loans::live(self.link, table)?;
+        if live.is_some_and(|live| live.parts.iter().any(|part| part.name == fence_name())) {
+            self.link
+                .read(&format!("ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {}", fence_name()))?;
+        }
+        Ok(())
+    }
+}
+
+impl Work<'_> {
+    pub fn swap(&mut self) -> Result<()> {
+        self.refuse_if_changed()?;
+        self.catch_up()?;
+        self.verify()?;
+        let mut hindrance = String::new();
+        for attempt in 0..ATTEMPTS {
+            self.worker.watch.rest(Duration::from_millis(200) * attempt)?;
+            let writers = Writers::read(self.worker.link, self.from)?;
+            let fences = self.rebuild.needs_fence(&self.shape, &writers);
+            writers.obstacle(self.worker.link, fences, true)?.map_or(Ok(()), Err)?;
+            if fences {
+                // A long insert would outlast the fence.
+                self.wait_for_inserts()?;
+            }
+            self.catch_up()?;
+            if !self.has_copied_rows_still()? {
+                return self
+                    .give_up(format!("rows left {} or were merged during the copy", self.from));
+            }
+            let outcome = if fences {
+                self.exchange_behind_fence(&writers)
+            } else {
+                self.exchange().map(|()| None)
+            };
+            match outcome? {
+                None => return self.end_phase(),
+                Some(cause) => hindrance = cause,
+            }
+            (self.worker.watch.report)(Progress::Note(format!("the swap is put off: {hindrance}")));
+        }
+        Err(Error::new(format!("nothing was swapped in {ATTEMPTS} attempts: {hindrance}"))
+            .hint("apply again when the server gets fewer or shorter inserts"))
+    }
+
+    fn wait_for_inserts(&self) -> Result<()> {
+        self.worker.drain(OPEN_DRAIN)?.first().map_or(Ok(()), |insert| {
+            Err(Error::new(format!(
+                "{insert} has run for over {OPEN_DRAIN:?}, and may write to {}",
+                self.from
+            ))
+            .hint("apply again once it has ended"))
+        })
+    }
+
+    fn verify(&mut self) -> Result<()> {
+        let copied = self.state.copied;
+        let source = self.sums_of_source(&format!("_block_number <= {}", self.state.copied_to))?;
+        if source != copied {
+            return self.give_up(format!(
+                "the verification failed: the {} rows that were copied are not the {} that {} has",
+                copied.rows, source.rows, self.from
+            ));
+        }
+        // Otherwise its merges have begun to fold or expire them, as they should.
+        if !merges_change_rows(&self.shape.new) && self.sums_of_copy(self.to)? != copied {
+            return self.give_up(format!(
+                "the verification failed: {} does not hold the rows that were copied to it",
+                self.to
+            ));
+        }
+        Ok(())
+    }
+
+    /// Far cheaper than the sums. It sees a partition dropped or replaced since those were taken.
+    fn has_copied_rows_still(&self) -> Result<bool> {
+        let count = format!(
+            "SELECT count() FROM {} WHERE _block_number <= {}",
+            self.from, self.state.copied_to
+        );
+        Ok(self.worker.ask(&count)?.first().and_then(|row| row.number(0))
+            == Some(self.state.copied.rows))
+    }
+
+    fn exchange(&mut self) -> Result<()> {
+        self.refuse_if_changed()?;
+        if self.worker.has_restarted_since(self.state.boot)? {
+            return self.give_up("the server restarted during the copy".to_owned());
+        }
+        self.worker.ask(&format!("EXCHANGE TABLES {} AND {}", self.from, self.to)).map(drop)
+    }
+
+    /// Returns why it lifted the fence without a swap, if it did.
+    fn exchange_behind_fence(&mut self, writers: &Writers) -> Result<Option<String>> {
+        let (started, table) = (Instant::now(), self.from);
+        let clock = self.worker.link.read("SELECT toUnixTimestamp(now())")?;
+        let now: u64 = clock
+            .first()
+            .and_then(|row| row.number(0))
+            .ok_or_else(|| Error::new("the server does not say the time"))?;
+        let worker = self.worker;
+        // A feeder's fence comes first and ends last: an insert must fail before it has written anything.
+        let raise = |table: &Name, level: usize| {
+            let end = now + FENCE.as_secs() + level as u64;
+            worker.ask(&format!(
+                "ALTER TABLE {table} ADD CONSTRAINT {} CHECK toUnixTimestamp(now()) > {end}",
+                fence_name()
+            ))
+        };
+        raise(self.to, 0)?;
+        let levels: Vec<_> =
+            [vec![table.clone()]].into_iter().chain(writers.levels.iter().cloned()).collect();
+        let mut hindrance = None;
+        for (level, tables) in
+            levels.iter().enumerate().rev().filter(|(_, tables)| !tables.is_empty())
+        {
+            tables.iter().try_for_each(|table| raise(table, level).map(drop))?;
+            hindrance = worker
+                .drain(FENCED_DRAIN)?
+                .first()
+                .map(|insert| format!("{insert} is still running"));
+            if hindrance.is_some() {
+                break;
+            }
+        }
+        if hindrance.is_none() {
+            self.copy_round()?;
+            hindrance = (started.elapsed() > LATEST_SWAP)
+                .then(|| "the last rows took too long to copy".to_owned());
+        }
+        if hindrance.is_none() {
+            self.exchange()?;
+        }
+        levels
+            .iter()
+            .flatten()
+            .chain([self.to])
+            .try_for_each(|table| self.rebuild.lift_fence(table))?;
+        Ok(hindrance)
+    }
+
+    /// An insert that began before the swap ends in the old table.
+    pub fn copy_tail(&mut self) -> Result<()> {
+        self.copy_round()?;
+        self.wait_for_inserts()?;
+        self.copy_round()?;
+        let is_intact = self.mark()? == self.state.mark && self.has_copied_rows_still()?;
+        if !is_intact && !std::mem::replace(&mut self.state.was_changed_late, true) {
+            self.save()?;
+            return Err(Error::new(format!(
+                "{} was swapped, but a mutation or a change of partitions reached only the old table, now {}",
+                self.to, self.from
+            ))
+            .hint(format!("repeat that change on {}, and apply again", self.to)));
+        }
+        self.finish()
+    }
+}

@@ -1,0 +1,144 @@
+//! The ways by which rows reach a table, and whether those can bear a swap or a fence.
+
+use std::collections::BTreeMap;
+
+use yodel_core::{Error, Result};
+
+use crate::model::{Clause, Engine, Object};
+use crate::server::link::{Link, list};
+use crate::sql::Name;
+
+pub struct Writers {
+    table: Name,
+    /// Materialized views read the table.
+    pub is_read: bool,
+    /// The MergeTree tables whose inserts reach it through views, the nearest first.
+    pub levels: Vec<Vec<Name>>,
+    /// All that leads to it.
+    upstream: BTreeMap<Name, Node>,
+}
+
+#[derive(Clone, Default)]
+struct Node {
+    engine: Engine,
+    /// The views that read it, and the table that it writes to.
+    next: Vec<Name>,
+    refreshes: bool,
+}
+
+impl Writers {
+    pub fn read(link: &Link, table: &Name) -> Result<Self> {
+        let rows = link.read(
+            "SELECT database, name, engine, \
+             if(engine IN ('MaterializedView', 'Buffer'), create_table_query, '') AS definition, \
+             toJSONString(arrayZip(dependencies_database, dependencies_table)) FROM system.tables \
+             WHERE notEmpty(dependencies_table) OR engine IN ('MaterializedView', 'Buffer')",
+        )?;
+        let mut nodes = BTreeMap::new();
+        for row in &rows {
+            let name = Name::new(row.text(0), row.text(1));
+            let unreadable = |cause: String| Error::new(format!("cannot read {name}: {cause}"));
+            let readers: Vec<(String, String)> =
+                serde_json::from_str(row.text(4)).map_err(|cause| unreadable(cause.to_string()))?;
+            let mut node = Node { engine: Engine::parse(row.text(2)), ..Node::default() };
+            node.next.extend(readers.into_iter().map(|(database, view)| Name::new(database, view)));
+            if !row.text(3).is_empty() {
+                let object =
+                    Object::parse(row.text(3)).map_err(|cause| unreadable(cause.message))?;
+                let target = object.target().or(object.underlying());
+                node.next.extend(target.map(|to| {
+                    if to.database.is_empty() { Name::new(&name.database, to.name) } else { to }
+                }));
+                node.refreshes = object.clauses.has(Clause::Refresh);
+            }
+            nodes.insert(name, node);
+        }
+        // The longest way from each to the table. No way is longer than there are nodes.
+        let mut distances = BTreeMap::from([(table, 0)]);
+        for _ in 0..nodes.len() {
+            let further = |(name, node): (_, &Node)| {
+                let distance = 1 + node.next.iter().filter_map(|next| distances.get(next)).max()?;
+                (name != table && distances.get(name) != Some(&distance))
+                    .then_some((name, distance))
+            };
+            let found: Vec<_> = nodes.iter().filter_map(further).collect();
+            if found.is_empty() {
+                break;
+            }
+            distances.extend(found);
+        }
+        distances.remove(table);
+        let mut levels: BTreeMap<usize, Vec<Name>> = BTreeMap::new();
+        for (name, distance) in
+            distances.iter().filter(|(name, _)| nodes[**name].engine.is_merge_tree())
+        {
+            levels.entry(*distance).or_default().push((*name).clone());
+        }
+        Ok(Self {
+            table: table.clone(),
+            is_read: nodes.contains_key(table),
+            levels: levels.into_values().collect(),
+            upstream: distances
+                .keys()
+                .map(|name| ((*name).clone(), nodes[*name].clone()))
+                .collect(),
+        })
+    }
+
+    /// Why a swap could lose or double rows. Before `is_now`, a step may still detach a view.
+    pub fn obstacle(&self, link: &Link, fences: bool, is_now: bool) -> Result<Option<Error>> {
+        let table = &self.table;
+        for (name, node) in &self.upstream {
+            let engine = &*node.engine.name;
+            if engine == "Buffer" || is_now && (node.refreshes || node.engine.is_stream()) {
+                let detached =
+                    if node.engine.is_stream() { node.next.first().unwrap_or(name) } else { name };
+                let message = format!(
+                    "{name} writes to {table} in the background, where yodel cannot wait for it"
+                );
+                return Ok(Some(Error::refused(message).hint(format!(
+                    "put `DETACH TABLE {detached}` before the step in migration.sql, and `ATTACH TABLE {detached}` after it"
+                ))));
+            }
+            let passes_on =
+                engine == "MaterializedView" || engine == "Null" && node.next.len() == 1;
+            if fences && !passes_on && !node.engine.is_merge_tree() && !node.engine.is_stream() {
+                return Ok(Some(
+                    Error::refused(format!(
+                        "{table} must refuse inserts for a moment, and {name}, which feeds it, cannot: \
+                         a writer that tries again would double its rows elsewhere"
+                    ))
+                    .hint(format!("stop the writers of {name}, and DETACH its views that lead to {table} until the step is done")),
+                ));
+            }
+        }
+        Ok((fences && self.has_unanswered_inserts(link)?).then(|| {
+            Error::refused(format!(
+                "{table} must refuse inserts for a moment, and those sent with wait_for_async_insert = 0 would be lost"
+            ))
+            .hint("have the writers set wait_for_async_insert = 1, and apply again an hour later")
+        }))
+    }
+
+    /// By what the server shows: this user's settings, and the last hour's log if it keeps one.
+    fn has_unanswered_inserts(&self, link: &Link) -> Result<bool> {
+        let own = link.read(
+            "SELECT getSetting('async_insert') AND NOT getSetting('wait_for_async_insert')",
+        )?;
+        if own.first().is_some_and(|row| row.flag(0) || row.text(0) == "true") {
+            return Ok(true);
+        }
+        let tables = self.upstream.keys().chain([&self.table]).map(ToString::to_string);
+        let logged = link.read(&format!(
+            "SELECT 1 FROM system.query_log WHERE event_date >= yesterday() \
+             AND event_time > now() - INTERVAL 1 HOUR AND query_kind = 'Insert' \
+             AND Settings['wait_for_async_insert'] = '0' AND Settings['async_insert'] != '0' \
+             AND arrayExists(name -> name IN {}, tables) LIMIT 1",
+            list(tables)
+        ));
+        match logged {
+            Err(failure) if failure.is_missing_table() => Ok(false),
+            rows => Ok(!rows?.is_empty()),
+        }
+    }
+}
