@@ -2,6 +2,7 @@
 
 mod cluster;
 mod front;
+pub mod oracle;
 mod tap;
 
 use std::path::PathBuf;

@@ -109,7 +109,7 @@ impl<'a> Oracle<'a> {
     }
 }
 
-fn is_settled(project: &Project) -> Verdict {
+pub(crate) fn is_settled(project: &Project) -> Verdict {
     succeeds(project.run(&["new", "again"]))?;
     if let Some(id) = project.migrations().iter().find(|id| id.ends_with("-again")) {
         return Err(format!("a second `yodel new` wrote:\n{}", project.sql_of(id)));
@@ -117,7 +117,7 @@ fn is_settled(project: &Project) -> Verdict {
     succeeds(project.run(&["drift", "dev"]))
 }
 
-fn succeeds(run: Run) -> Verdict {
+pub(crate) fn succeeds(run: Run) -> Verdict {
     if run.code == Some(0) { Ok(()) } else { Err(run.text()) }
 }
 
@@ -159,7 +159,7 @@ pub fn dump(database: &Database) -> Vec<String> {
     statements
 }
 
-fn same(expected: &[String], found: &[String]) -> Verdict {
+pub(crate) fn same(expected: &[String], found: &[String]) -> Verdict {
     let only = |a: &[String], b: &[String]| {
         a.iter().filter(|sql| !b.contains(sql)).take(8).cloned().collect::<Vec<_>>().join("\n")
     };

@@ -69,7 +69,7 @@ fn a_user_who_cannot_see_the_tables_gets_an_error_and_no_clean_result() {
     let project = database.project_at(&database.url_as("stranger"), "");
     project.migrate_to("events", EVENTS);
     project
-        .run(&["drift", "dev", "--against", "declared"])
+        .run(&["drift", "dev", "--against", "schema"])
         .exits(4)
         .says("cannot see every object")
         .says("GRANT SHOW TABLES");

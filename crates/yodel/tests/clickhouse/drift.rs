@@ -103,6 +103,7 @@ fn an_adopted_schema_serves_a_database_of_another_name() {
 #[test]
 fn a_replay_runs_on_an_engine_of_its_own_and_finds_what_the_server_refuses() {
     let project = clickhouse::database(YODEL).project("");
+    project.edit("yodel.toml", "[environments", "lint.rules.SQLCH128 = \"off\"\n[environments");
     project.migrate_to("all", REWRITTEN);
     project.run(&["lint", "--replay"]).exits(0);
     project.migrate_to(

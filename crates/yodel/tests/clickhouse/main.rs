@@ -1,5 +1,7 @@
 //! The binary against real ClickHouse engines, one module per topic.
 
+mod backfills;
+mod changes;
 mod clusters;
 mod connections;
 mod drift;
@@ -7,7 +9,11 @@ mod emulator;
 mod engines;
 mod kills;
 mod locks;
+mod losses;
 mod mutations;
+mod random;
+mod rebuild_refusals;
+mod rebuilds;
 mod runs;
 
 const YODEL: &str = env!("CARGO_BIN_EXE_yodel");

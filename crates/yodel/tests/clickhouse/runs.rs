@@ -52,3 +52,8 @@ pub fn repair(project: &Project, id: &str, step: usize, outcome: &str) {
     let step = step.to_string();
     project.run(&["repair", "dev", id, "--step", &step, outcome, "--reason", "looked"]).exits(0);
 }
+
+/// Frees the lock of a run that was killed, on an engine with no Keeper.
+pub fn free_the_lock(database: &Database) {
+    database.execute(&format!("DROP TABLE IF EXISTS {}.lock_held SYNC", database.history()));
+}

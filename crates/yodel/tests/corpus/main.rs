@@ -1,5 +1,6 @@
 //! Schemas of other projects. They are read from `$YODEL_CORPUS`, by default `../shared/corpus`.
 
+mod clickhouse;
 mod postgres;
 
 use std::fs;

@@ -1,0 +1,165 @@
+//! What stops a rebuild with nothing lost, and what it leaves for cleanup.
+
+use yodel_testkit::clickhouse::Passage;
+use yodel_testkit::{Project, Run};
+
+use crate::rebuilds::*;
+use crate::runs::*;
+
+const OLD_KEY: &str = "id, k, at";
+
+/// Runs `sql` just before the first request that holds `cue`. `TWIN` is the working copy of `t`.
+fn interfere(scene: &Scene, cue: &'static str, sql: &'static str) {
+    let (application, mut is_done) = (scene.database.clone(), false);
+    scene.tap.decide(move |request| {
+        if request.sql.contains(cue) && !std::mem::replace(&mut is_done, true) {
+            let twin = application.value(
+                "SELECT min(name) FROM system.tables WHERE database = currentDatabase() AND match(name, '__yodel_')",
+            );
+            application.execute(&sql.replace("TWIN", &twin));
+        }
+        Passage::Through
+    });
+}
+
+/// Approves a cleanup as its refusal says, and runs it.
+fn cleanup(project: &Project, flags: &[&str]) -> Run {
+    let command = [&["cleanup", "dev"], flags].concat();
+    let approval = project.run(&command).exits(3).named_command("approve");
+    let approval = ["ledger"].into_iter().chain(approval.iter().map(String::as_str));
+    project.run(&approval.collect::<Vec<_>>()).exits(0);
+    project.run(&command)
+}
+
+fn working_tables(scene: &Scene) -> Vec<String> {
+    scene.database.rows("SELECT name FROM system.tables WHERE database = currentDatabase() AND match(name, '__yodel_')")
+}
+
+#[test]
+fn a_change_during_the_copy_stops_it_and_the_next_apply_carries_it_over() {
+    for (layout, change, said, sum) in [
+        (PLAIN, "ALTER TABLE t UPDATE n = 2 WHERE 1", "mutated during the copy", "6000"),
+        (PLAIN, "DELETE FROM t WHERE k = 0", "mutated during the copy", "2400"),
+        (SUMMING, "ALTER TABLE t DROP PARTITION 2022", "verification failed", "2493"),
+        (PLAIN, "ALTER TABLE TWIN UPDATE n = 9 WHERE id = 1000001", "verification failed", "3000"),
+    ] {
+        let scene = Scene::new(layout);
+        interfere(
+            &scene,
+            if change.contains("TWIN") { "countIf(0)" } else { "MOVE PARTITION" },
+            change,
+        );
+        scene.project.run(&APPLY).exits(1).says(said).says("nothing was swapped");
+        assert_eq!(scene.sorting_key(), OLD_KEY);
+        assert!(!scene.database.value("SHOW CREATE t").contains("__yodel_"));
+        scene.project.run(&APPLY).exits(0);
+        assert_eq!(scene.database.value("SELECT sum(n) FROM t"), sum, "{change}");
+    }
+}
+
+#[test]
+fn a_mutation_at_the_instant_of_the_swap_is_reported_and_keeps_the_old_table() {
+    let scene = Scene::new(PLAIN);
+    interfere(&scene, "EXCHANGE", "ALTER TABLE t UPDATE n = 2 WHERE 1");
+    scene.project.run(&APPLY).exits(1).says("reached only the old table");
+    scene.project.run(&APPLY).exits(0);
+    let old = working_tables(&scene).remove(0);
+    scene.project.run(&["cleanup", "dev", "--now", &old]).exits(4).says("changed at the swap");
+}
+
+#[test]
+fn a_key_that_would_merge_or_revive_rows_is_refused_unless_the_step_allows_it() {
+    for (key, said) in [("(k, at)", "merges 2100 rows"), ("(id, k, at, n)", "keeps 1 that")] {
+        let scene = Scene::new(REPLACING);
+        scene.database.execute("SYSTEM STOP MERGES t");
+        scene.database.execute("INSERT INTO t VALUES (1000000, 0, '2020-01-01', 5)");
+        scene.project.delete_migration(&scene.id);
+        let schema =
+            REPLACING.schema(key).replace("SimpleAggregateFunction(sum, UInt64)", "UInt64");
+        let id = scene.project.migrate_to("key", &schema);
+        scene.project.run(&APPLY).exits(4).says(said).says("allow_merging");
+        assert_eq!((scene.sorting_key(), working_tables(&scene)), (OLD_KEY.to_owned(), Vec::new()));
+
+        let manifest = format!("migrations/{id}/migration.json");
+        scene.project.edit(
+            &manifest,
+            "\"definition\":",
+            "\"allow_merging\": true, \"definition\":",
+        );
+        scene.project.run(&["lint", "--update-checksum", &id]).exits(0);
+        scene.project.run(&["plan", "dev"]).says(said);
+        scene.project.run(&APPLY).exits(0);
+    }
+}
+
+#[test]
+fn a_row_that_comes_after_the_pre_check_and_does_not_fit_is_not_wrapped() {
+    let scene = Scene::new(PLAIN);
+    scene.project.delete_migration(&scene.id);
+    scene
+        .project
+        .migrate_to("narrow", &PLAIN.schema("(id, k, at)").replace("id UInt64", "id UInt32"));
+    interfere(&scene, "MOVE PARTITION", "INSERT INTO t VALUES (5000000000, 0, '2020-01-01', 1)");
+    scene.project.run(&APPLY).exits(4).says("do not fit the new types");
+    assert_eq!(scene.database.value("SELECT max(id) FROM t"), "5000000000");
+}
+
+#[test]
+fn writers_that_a_swap_or_a_fence_would_hurt_are_an_obstacle() {
+    let unanswered = [
+        "CREATE TABLE system.query_log (event_date Date, event_time DateTime, query_kind String, \
+         Settings Map(String, String), tables Array(String)) ENGINE = Memory",
+        "INSERT INTO system.query_log SELECT today(), now(), 'Insert', \
+         map('wait_for_async_insert', '0'), [currentDatabase() || '.head']",
+    ];
+    let forked = [
+        "CREATE TABLE fork AS t ENGINE = Null",
+        "CREATE TABLE other AS t",
+        "CREATE MATERIALIZED VIEW one TO t AS SELECT * FROM fork",
+        "CREATE MATERIALIZED VIEW two TO other AS SELECT * FROM fork",
+    ];
+    let buffered =
+        ["CREATE TABLE b AS t ENGINE = Buffer(currentDatabase(), head, 1, 1, 9, 1, 9, 1, 9)"];
+    for (statements, said) in [
+        (&unanswered[..], "wait_for_async_insert"),
+        (&forked, "double its rows"),
+        (&buffered, "in the background"),
+    ] {
+        let scene = Scene::new(CHAINED);
+        statements.iter().for_each(|sql| scene.database.execute(sql));
+        scene.project.run(&APPLY).exits(4).says(said);
+        assert_eq!(scene.sorting_key(), OLD_KEY);
+    }
+}
+
+#[test]
+fn a_stopped_rebuild_is_no_drift_and_can_be_abandoned() {
+    let scene = Scene::new(SUMMING);
+    let before = scene.database.dump();
+    assert!(scene.kill_before(0, |request| request.sql.contains("MOVE PARTITION")));
+    assert!(scene.database.value("SHOW CREATE t").contains("max_bytes_to_merge"));
+    scene.project.run(&["drift", "dev"]).exits(0);
+    scene.project.run(&["plan", "dev"]).says("still holds the merges");
+    cleanup(&scene.project, &["--abandon", &scene.id]).exits(0);
+    assert_eq!(scene.database.dump(), before);
+    scene.project.run(&APPLY).exits(0);
+    scene.has_every_row_once();
+}
+
+#[test]
+fn an_old_table_is_kept_and_never_dropped_with_a_row_that_was_not_copied() {
+    let scene = Scene::new(PLAIN);
+    scene.project.run(&APPLY).exits(0);
+    scene.project.migrate_to("back", &PLAIN.schema("(id, k, at)"));
+    scene.project.run(&APPLY).exits(0);
+    let old = working_tables(&scene);
+    assert_eq!(old.len(), 2);
+    scene.project.run(&["cleanup", "dev"]).exits(0);
+    scene.project.run(&["cleanup", "dev", "--list"]).says(&old[0]).says(&old[1]);
+
+    scene.database.execute(&format!("INSERT INTO {} VALUES (1, 0, '2020-01-01', 1)", old[0]));
+    scene.project.run(&["cleanup", "dev", "--now", &old[0]]).exits(4).says("never copied");
+    cleanup(&scene.project, &["--now", &old[1]]).exits(0);
+    assert_eq!(working_tables(&scene), old[..1]);
+    assert_eq!(scene.database.value("SELECT count() FROM t"), "3000");
+}
