@@ -118,6 +118,9 @@ pub trait Schema: Any + Send + Sync {
         Vec::new()
     }
 
+    /// Its tables and views.
+    fn outline(&self) -> Vec<crate::Outline>;
+
     /// The schema as files that a person would keep, with paths under `schema/`.
     fn files(&self) -> Vec<Source>;
 }

@@ -60,6 +60,9 @@ pub trait Server: Send {
 
     // Writing: only between a `try_lock` that succeeded and `unlock`.
 
+    /// Every row of a user's query, which the server holds to reading.
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>>;
+
     /// Tries to create a table, and leaves none. Returns the server's refusal, if it lacks the privilege.
     fn probe_write(&mut self, namespace: Option<&str>) -> Result<Option<String>>;
 

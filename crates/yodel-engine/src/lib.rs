@@ -5,6 +5,7 @@
 pub mod adopt;
 pub mod approve;
 pub mod author;
+pub mod cases;
 pub mod check;
 pub mod data;
 pub mod drift;
@@ -13,6 +14,7 @@ pub mod gate;
 pub mod history;
 pub mod lint;
 pub mod live;
+pub mod pages;
 pub mod plan;
 mod project;
 pub mod repair;
@@ -21,6 +23,7 @@ pub mod report;
 pub mod run;
 pub mod scaffold;
 pub mod settings;
+mod sources;
 mod target;
 pub mod tenants;
 

@@ -64,7 +64,11 @@ pub fn replay(
         report.notes.push("nothing was replayed, as the migrations are not one chain".to_owned());
         return Ok(());
     };
-    let replayed = replay_chain(project, &chain, options, observer)?;
+    let replayed = on_scratch(project, &chain, options, observer, |replay| {
+        replay.chain()?;
+        replay.checkpoints()?;
+        Ok(std::mem::take(&mut replay.report))
+    })?;
     let count = counted(replayed.migrations, "migration");
     report.notes.push(format!("replayed {count} on {}", replayed.server));
     report.notes.extend(replayed.unsettled);
@@ -72,12 +76,8 @@ pub fn replay(
     Ok(())
 }
 
-fn replay_chain(
-    project: &Project,
-    chain: &Chain,
-    options: &ReplayOptions,
-    observer: &dyn Observer,
-) -> Result<Replayed> {
+/// Does `work` on an empty database that has no history.
+pub(crate) fn on_scratch<T>(project: &Project, chain: &Chain, options: &ReplayOptions, observer: &dyn Observer, work: impl FnOnce(&mut Replay) -> Result<T>) -> Result<T> {
     let (given, mut scratch) =
         (Environment::at("replay", Url::Variable(URL_VARIABLE.into())), None);
     let environment = match &options.environment {
@@ -98,16 +98,15 @@ fn replay_chain(
         let server = format!("{} {}", info.product, info.version);
         let (scope, report) =
             (chain_scope(target, chain), Replayed { server, ..Replayed::default() });
-        let mut run = Replay { target, observer, chain, scope, report, jobs: fastrand::u64(..) };
+        let mut run = Replay { target, observer, chain, scope, report, has_rows: false, jobs: fastrand::u64(..) };
         if is_borrowed {
             run.make_room(options)?;
         }
-        run.chain()?;
-        run.checkpoints()?;
+        let outcome = work(&mut run)?;
         if is_borrowed && !options.keep {
             run.empty()?;
         }
-        Ok(run.report)
+        Ok(outcome)
     })?;
     Ok(replayed)
 }
@@ -150,8 +149,10 @@ fn refuse_shared(project: &Project, own: &Environment, options: &ReplayOptions) 
     }
 }
 
-struct Replay<'r, 'p> {
-    target: &'r mut Target<'p>,
+pub(crate) struct Replay<'r, 'p> {
+    /// Without rows, a backfill has nothing to do.
+    pub has_rows: bool,
+    pub target: &'r mut Target<'p>,
     observer: &'r dyn Observer,
     chain: &'r Chain,
     scope: Scope,
@@ -172,7 +173,7 @@ impl Replay<'_, '_> {
             .hint(format!("to drop them and their rows, run `{} --reset`", options.command())))
     }
 
-    fn empty(&mut self) -> Result<()> {
+    pub fn empty(&mut self) -> Result<()> {
         let dialect = self.target.project.dialect;
         let mut held = dialect.restore(&self.target.server.catalog(&self.scope)?.definitions)?;
         for action in held.diff(&*dialect.restore(&Definitions::new())?)?.actions {
@@ -183,7 +184,7 @@ impl Replay<'_, '_> {
         Ok(())
     }
 
-    fn send(&mut self, action: &Action, effect: &Effect) -> Result<()> {
+    pub fn send(&mut self, action: &Action, effect: &Effect) -> Result<()> {
         self.jobs = self.jobs.wrapping_add(1);
         let key = format!("replay/{}", self.jobs);
         let watch = Watch { interrupt: self.observer.interrupt(), report: &|_| {} };
@@ -192,8 +193,7 @@ impl Replay<'_, '_> {
             Action::Sql(statements) => {
                 server.run(&Job { key: &key, statements, effect }, &[], &watch)
             }
-            // There are no rows to fill.
-            Action::Data(step) if step.kind == DataStepKind::Backfill => Ok(()),
+            Action::Data(step) if step.kind == DataStepKind::Backfill && !self.has_rows => Ok(()),
             Action::Data(step) => data::rehearse(server, &key, step, &watch),
         }
     }

@@ -11,6 +11,7 @@ mod files;
 mod kinds;
 mod needs;
 mod object;
+mod outline;
 mod part;
 mod run;
 mod storage;
@@ -161,6 +162,10 @@ impl Schema for Model {
 
     fn flaws(&self, objects: &BTreeSet<ObjectId>, settings: &LintSettings) -> Vec<Flaw> {
         crate::lint::flaws(self, objects, settings)
+    }
+
+    fn outline(&self) -> Vec<yodel_core::Outline> {
+        outline::of(self)
     }
 
     fn files(&self) -> Vec<Source> {

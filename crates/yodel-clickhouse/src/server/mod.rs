@@ -182,6 +182,10 @@ impl Server for ClickhouseServer {
         self.first_row(&self.link.sum_over_shards(count_sql))
     }
 
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
+        Ok(query::rows(&self.link, sql, "")?.into_iter().map(|row| row.0).collect())
+    }
+
     fn probe_write(&mut self, namespace: Option<&str>) -> Result<Option<String>> {
         use crate::http::code::{ACCESS_DENIED, READONLY};
         let client = &self.link.client;

@@ -28,6 +28,8 @@ struct File {
     #[serde(default)]
     commands: BTreeMap<String, Vec<String>>,
     #[serde(default)]
+    sources: BTreeMap<String, super::SchemaSource>,
+    #[serde(default)]
     lint: super::LintSettings,
     #[serde(default)]
     check: super::CheckSettings,
@@ -131,7 +133,12 @@ pub(super) fn parse(source: &Source) -> Result<Config> {
         })?;
         environments.insert(name, environment);
     }
+    if let Some(name) = file.sources.keys().find(|name| !is_plain_name(name)) {
+        let error = Error::new(format!("source `{name}`: a name has only letters, digits, `-` and `_`"));
+        return Err(error.at(place(source, source.text.find(name).unwrap_or(0))));
+    }
     Ok(Config {
+        sources: file.sources,
         dialect: file.dialect,
         workflow: file.workflow,
         ignore: file.ignore,

@@ -34,11 +34,22 @@ pub struct Config {
     pub policy: Policy,
     /// The programs, with their arguments, that a backfill may name.
     pub commands: BTreeMap<String, Vec<String>>,
+    pub sources: BTreeMap<String, SchemaSource>,
     pub lint: LintSettings,
     pub check: CheckSettings,
     pub ci: Ci,
     pub notify: Notify,
     pub environments: BTreeMap<String, Environment>,
+}
+
+/// DDL that a shell command prints, or that a file outside `schema/` holds.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SchemaSource {
+    pub command: Option<String>,
+    pub file: Option<String>,
+    /// Where its bare names live.
+    pub schema: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -75,7 +75,7 @@ pub fn new(project: &Project, options: NewOptions) -> Result<NewReport> {
     } else {
         let recorded = chain.recorded(chain.len());
         let (declared, schema) =
-            rayon::join(|| project.declared(), || project.dialect.restore(&recorded));
+            rayon::join(|| project.declared_afresh(), || project.dialect.restore(&recorded));
         let (declared, mut schema) = (declared?, schema?);
         let disowned = disowned(project, &recorded, &*declared.schema)?;
         if !disowned.is_empty() {

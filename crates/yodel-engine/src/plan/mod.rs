@@ -124,7 +124,7 @@ pub fn applying(
         let message = format!("this project is declarative, so {} would never run", migration.id());
         return Err(Error::new(message).hint("delete migrations/, or `workflow` in yodel.toml"));
     }
-    let declared = is_declarative.then(|| project.declared()).transpose()?;
+    let declared = is_declarative.then(|| project.declared_afresh()).transpose()?;
     Ok(move |target: &mut Target| match &declared {
         Some(_) if target.environment.tenant.is_some() => {
             declarative_plan(target, &*target.declared()?.schema)

@@ -17,6 +17,7 @@ pub mod name;
 mod needs;
 pub mod object;
 pub mod online;
+mod outline;
 mod run;
 mod types;
 
@@ -154,6 +155,10 @@ impl Schema for Model {
 
     fn flaws(&self, objects: &BTreeSet<ObjectId>, settings: &LintSettings) -> Vec<Flaw> {
         crate::lint::flaws(&self.catalog, objects, settings)
+    }
+
+    fn outline(&self) -> Vec<yodel_core::Outline> {
+        outline::of(&self.catalog)
     }
 
     fn files(&self) -> Vec<Source> {

@@ -134,6 +134,11 @@ impl Server for Live {
         Ok(rows.first().map(|row| row.values().map(|value| value.map(str::to_owned)).collect()))
     }
 
+    fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
+        let rows = reads::rows(&mut self.session, sql, "ALL", &self.settings, &self.timeouts)?;
+        Ok(rows.iter().map(|row| row.values().map(|value| value.map(str::to_owned)).collect()).collect())
+    }
+
     fn probe_write(&mut self, namespace: Option<&str>) -> Result<Option<String>> {
         let table =
             crate::sql::qualified(namespace.unwrap_or("public"), &format!("probe{WORKING_MARK}"));

@@ -8,12 +8,15 @@ mod ci;
 mod cleanup;
 mod config;
 mod create;
+mod docs;
 mod drift;
 mod emulator;
 mod explain;
 mod init;
 mod ledger;
 mod lint;
+mod manual;
+mod mcp;
 mod new;
 mod plan;
 mod rebase;
@@ -21,6 +24,7 @@ mod repair;
 mod report;
 mod revert;
 mod status;
+mod test;
 
 use std::path::Path;
 use std::time::Duration;
@@ -38,6 +42,8 @@ pub enum Command {
     Emulator(emulator::Emulator),
     New(new::New),
     Lint(lint::Lint),
+    Test(test::Test),
+    Docs(docs::Docs),
     Check(check::Check),
     Explain(explain::Explain),
     Rebase(rebase::Rebase),
@@ -53,6 +59,9 @@ pub enum Command {
     Revert(revert::Revert),
     Repair(repair::Repair),
     Cleanup(cleanup::Cleanup),
+    Mcp(mcp::Mcp),
+    #[command(subcommand)]
+    Generate(manual::Generate),
     #[command(subcommand)]
     Config(config::Config),
     #[command(subcommand)]
@@ -82,6 +91,10 @@ impl Command {
             Self::Revert(command) => command.run(context),
             Self::Repair(command) => command.run(context),
             Self::Cleanup(command) => command.run(context),
+            Self::Test(command) => command.run(context),
+            Self::Docs(command) => command.run(context),
+            Self::Mcp(command) => command.run(context),
+            Self::Generate(command) => command.run(),
             Self::Config(command) => command.run(context),
             Self::Ledger(command) => command.run(context),
         }

@@ -65,7 +65,7 @@ impl Planner<'_> {
         };
         let needs = needs_of(&made, self.target, |_| true)
             .into_iter()
-            .filter(|need| !is_parent(need) && !(is_refilled && need.name() == name));
+            .filter(|need| !(is_parent(need) || (is_refilled && need.name() == name)));
         let keys = table
             .constraints
             .values()

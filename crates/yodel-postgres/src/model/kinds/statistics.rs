@@ -71,8 +71,8 @@ impl Run<'_> {
     pub fn create_statistics(&mut self, statement: &CreateStatsStmt) -> Ran {
         let table = self.host(&one!(statement.relations, RangeVar).cloned())?;
         let written =
-            each!(statement.exprs, StatsElem).zip(self.text.after("on").before("from").items());
-        let read = |(written, text): (&Box<pg_query::protobuf::StatsElem>, _)| {
+            each!(statement.exprs, StatsElem).map(|written| &**written).zip(self.text.after("on").before("from").items());
+        let read = |(written, text): (&pg_query::protobuf::StatsElem, _)| {
             Element::read(
                 self,
                 &IndexElem { name: written.name.clone(), ..IndexElem::default() },
@@ -113,6 +113,6 @@ impl Run<'_> {
         );
         self.rule(&rules::STORAGE);
         let target = statement.stxstattarget.as_deref().map(scalar).filter(|target| target != "-1");
-        self.edit(&key, |_, statistics: &mut Statistics| Ok(statistics.target = target))
+        self.set(&key, |statistics: &mut Statistics| statistics.target = target)
     }
 }

@@ -192,7 +192,7 @@ impl Run<'_> {
         }
         for object in named {
             if object.key.name == *table {
-                self.edit(&object.key, |_, trigger: &mut Trigger| Ok(trigger.state = state))?;
+                self.set(&object.key, |trigger: &mut Trigger| trigger.state = state)?;
                 continue;
             }
             let is_own = object.body.get::<Trigger>().is_some_and(|trigger| trigger.state != state);

@@ -136,7 +136,7 @@ impl Run<'_> {
     }
 
     fn set_state(&mut self, key: &Key, state: State) -> Ran {
-        self.edit(key, |_, kept: &mut Verbatim| Ok(kept.state = state))
+        self.set(key, |kept: &mut Verbatim| kept.state = state)
     }
 
     pub fn create_event_trigger(&mut self, statement: &CreateEventTrigStmt) -> Ran {

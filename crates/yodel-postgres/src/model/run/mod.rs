@@ -297,6 +297,14 @@ impl<'a> Run<'a> {
         })
     }
 
+    /// [`Self::edit`], where nothing can go wrong.
+    pub fn set<T: Variant>(&mut self, key: &Key, change: impl FnOnce(&mut T)) -> Ran {
+        self.edit(key, |_, body| {
+            change(body);
+            Ok(())
+        })
+    }
+
     /// The old name that a `-- previously:` gives to a column or a label.
     pub fn previously(&self, location: i32) -> Option<String> {
         Some(self.annotations?.previously(location, &Name::default())?.name)

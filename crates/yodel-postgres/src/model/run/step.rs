@@ -115,15 +115,15 @@ fn forgive_drops(model: &mut Model, done: &mut [Done]) {
 
 /// A generated column that is added again holds nothing that it did not compute.
 fn forgive_generated_columns(model: &Model, done: &mut [Done]) {
-    for (key, column) in model.progress.generated.iter().cloned() {
-        let table = model.catalog.get(&key).and_then(|object| object.body.get::<Table>());
+    for (key, column) in &model.progress.generated {
+        let table = model.catalog.get(key).and_then(|object| object.body.get::<Table>());
         if table
-            .and_then(|table| table.columns.get(&column))
+            .and_then(|table| table.columns.get(column))
             .is_none_or(|column| column.generated.is_none())
         {
             continue;
         }
-        let lost = super::effects::values_of(&key, &column);
+        let lost = super::effects::values_of(key, column);
         for one in done.iter_mut().filter(|one| one.effect.loses.as_ref() == Some(&lost)) {
             one.effect =
                 Effect { locks: std::mem::take(&mut one.effect.locks), ..Effect::default() };

@@ -87,7 +87,10 @@ impl<'a> ColumnStep<'a> {
         let mut has_told = false;
         loop {
             let failure = match self.live.send_batch(self.job, &statements, &receipt, watch) {
-                Ok(stored) => return Ok(receipts.add(Receipt { rows: receipt.rows, ..stored })),
+                Ok(_) => {
+                    receipts.add(receipt);
+                    return Ok(());
+                }
                 Err(failure) => failure,
             };
             self.live.session.roll_back();

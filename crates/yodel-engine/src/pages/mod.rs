@@ -1,0 +1,53 @@
+//! The schema as one page with a diagram, and as a Mermaid file. The same schema gives the same bytes.
+
+mod diagram;
+mod html;
+mod mermaid;
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use serde::Serialize;
+use yodel_core::config::Workflow;
+use yodel_core::migration::replace_file;
+use yodel_core::{Error, ObjectId, Result};
+
+use crate::Project;
+
+#[derive(Debug, Serialize)]
+pub struct Pages {
+    pub files: Vec<String>,
+    pub objects: usize,
+}
+
+/// `migration` names the recorded schema to describe, in place of the declared one.
+pub fn write(project: &Project, migration: Option<&str>, folder: &str) -> Result<Pages> {
+    let chain = match migration {
+        Some(id) => Some(project.folder()?.ancestry(id)?),
+        None => (project.config.workflow == Workflow::Versioned).then(|| project.chain()).transpose()?,
+    };
+    let schema = match chain.as_ref().filter(|_| migration.is_some()) {
+        Some(chain) => project.dialect.restore(&chain.recorded(chain.len()))?,
+        None => project.declared()?.schema,
+    };
+    let mut changes = BTreeMap::<&ObjectId, Vec<&str>>::new();
+    for migration in chain.iter().flat_map(|chain| chain.iter()) {
+        migration.manifest.schema.keys().for_each(|id| changes.entry(id).or_default().push(migration.id()));
+    }
+    let (relations, definitions) = (schema.outline(), schema.definitions());
+    let title = project.root.file_name().unwrap_or_default().to_string_lossy();
+    let page = html::Page { title: &title, relations: &relations, definitions: &definitions, changes: &changes };
+    let directory = project.root.join(folder);
+    fs::create_dir_all(&directory).map_err(Error::io("create", &directory))?;
+    let mut files = Vec::new();
+    for (name, text) in [("index.html", page.to_string()), ("erd.md", mermaid::of(&relations))] {
+        replace_file(&directory.join(name), &text)?;
+        files.push(format!("{folder}/{name}"));
+    }
+    Ok(Pages { files, objects: definitions.len() })
+}
+
+/// A name without the schema that every name has by default.
+fn short(name: &str) -> &str {
+    name.strip_prefix("public.").unwrap_or(name)
+}
