@@ -20,13 +20,14 @@ pub struct Project {
     pub dialect: &'static dyn Dialect,
     pub pipeline: Pipeline,
     pub(crate) keeper: Keeper,
+    pub(crate) refreshed: std::sync::OnceLock<Result<()>>,
     pub(crate) tenancy: Tenancy,
 }
 
 impl Project {
     pub fn new(root: PathBuf, dialect: &'static dyn Dialect, config: Config) -> Self {
-        let (pipeline, keeper, tenancy) = Default::default();
-        Self { root, config, dialect, pipeline, keeper, tenancy }
+        let (pipeline, keeper, refreshed, tenancy) = Default::default();
+        Self { root, config, dialect, pipeline, keeper, refreshed, tenancy }
     }
 
     /// The project at `start`, or in the nearest folder above it.

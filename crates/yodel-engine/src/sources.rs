@@ -12,6 +12,16 @@ use crate::Project;
 impl Project {
     /// [`Self::declared`], after each source has written its file again.
     pub fn declared_afresh(&self) -> Result<Declared> {
+        self.refresh_sources()?;
+        self.declared()
+    }
+
+    /// Once for each command, however many tenants it has.
+    pub(crate) fn refresh_sources(&self) -> Result<()> {
+        self.refreshed.get_or_init(|| self.write_sources()).clone()
+    }
+
+    fn write_sources(&self) -> Result<()> {
         for (name, source) in &self.config.sources {
             let sql = self.read_source(source).map_err(|error| error.context(format!("source `{name}`")))?;
             let place = source.schema.as_ref().map(|schema| match self.config.dialect {
@@ -25,7 +35,7 @@ impl Project {
                 replace_file(&folder.join(file), &text)?;
             }
         }
-        self.declared()
+        Ok(())
     }
 
     fn read_source(&self, source: &SchemaSource) -> Result<String> {

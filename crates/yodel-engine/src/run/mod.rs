@@ -92,7 +92,7 @@ pub enum Outcome {
         kind: PlanKind,
         migrations: Vec<String>,
         digest: String,
-        approval: Option<Entry>,
+        approval: Option<Box<Entry>>,
     },
 }
 
@@ -251,7 +251,7 @@ fn run_locked(
     observer.see(Event::Starting(&review));
     let run = |target: &mut Target| steps::run_plan(target, &review, observer);
     crate::live::with_spellings(target, &review.plan, live, observer, run)?;
-    let approval = review.approved_by().cloned();
+    let approval = review.approved_by().cloned().map(Box::new);
     let migrations = review.plan.pending.into_iter().map(|work| work.id).collect();
     let digest = review.digest.unwrap_or_default();
     Ok(Outcome::Done { kind: review.plan.kind, migrations, digest, approval })

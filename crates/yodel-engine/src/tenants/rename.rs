@@ -37,6 +37,7 @@ impl Target<'_> {
     }
 
     pub(crate) fn declared(&self) -> Result<Declared> {
+        self.project.refresh_sources()?;
         let files = self.project.schema_files()?;
         let renamed = self.renaming(|names| files.iter().map(|file| names.file(file)).collect())?;
         self.project.dialect.declare(&renamed.unwrap_or(files))

@@ -2,5 +2,6 @@
 
 mod lint;
 mod new;
+mod tools;
 
 const YODEL: &str = env!("CARGO_BIN_EXE_yodel");

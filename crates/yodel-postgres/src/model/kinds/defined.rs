@@ -323,7 +323,8 @@ impl Run<'_> {
                 Some(Setting::Name(_, name)) => {
                     let other = Key { arguments, ..Key::new(Kind::Operator, name.clone()) };
                     if self.catalog().get(&other).is_some() {
-                        self.set(&other, |other: &mut Defined| _ = other.settings.entry(link.to_owned()).or_insert(back)
+                        self.edit(&other, |_, other: &mut Defined| {
+                            Ok(_ = other.settings.entry(link.to_owned()).or_insert(back))
                         })?;
                     }
                 }
