@@ -24,7 +24,8 @@ impl ObjectId {
 
     /// The table of a trigger, a policy or a rule.
     pub fn host(&self) -> Option<&str> {
-        let is_unquoted = |start: &usize| self.name[..*start].matches(['"', '`']).count().is_multiple_of(2);
+        let is_unquoted =
+            |start: &usize| self.name[..*start].matches(['"', '`']).count().is_multiple_of(2);
         let start = self.name.match_indices(" on ").map(|(start, _)| start).find(is_unquoted)?;
         Some(&self.name[start + " on ".len()..])
     }

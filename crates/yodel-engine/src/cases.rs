@@ -57,11 +57,20 @@ pub struct Outcome {
 }
 
 /// Runs the cases whose names hold `filter`, each on an emptied database.
-pub fn run(project: &Project, filter: &str, options: &ReplayOptions, observer: &dyn Observer) -> Result<Vec<Outcome>> {
+pub fn run(
+    project: &Project,
+    filter: &str,
+    options: &ReplayOptions,
+    observer: &dyn Observer,
+) -> Result<Vec<Outcome>> {
     let mut cases = read(project)?;
     cases.retain(|(_, case)| case.name.contains(filter));
     if cases.is_empty() {
-        return Err(Error::new(format!("no case in {DIRECTORY}/*.toml{}", if filter.is_empty() { "" } else { " has such a name" })).hint("`yodel test --help` shows one"));
+        return Err(Error::new(format!(
+            "no case in {DIRECTORY}/*.toml{}",
+            if filter.is_empty() { "" } else { " has such a name" }
+        ))
+        .hint("`yodel test --help` shows one"));
     }
     let chain = project.chain()?;
     on_scratch(project, &chain, options, observer, |replay| {
@@ -71,12 +80,18 @@ pub fn run(project: &Project, filter: &str, options: &ReplayOptions, observer: &
             let (verdict, messages) = match prepare(project, replay, &chain, case) {
                 Err(error) => (Verdict::Error, vec![error.to_string()]),
                 Ok(()) => {
-                    let misses: Vec<_> = case.expect.iter().filter_map(|expected| expected.miss(replay)).collect();
+                    let misses: Vec<_> =
+                        case.expect.iter().filter_map(|expected| expected.miss(replay)).collect();
                     (if misses.is_empty() { Verdict::Pass } else { Verdict::Fail }, misses)
                 }
             };
             replay.target.server.reset_session()?;
-            outcomes.push(Outcome { file: file.clone(), name: case.name.clone(), verdict, messages });
+            outcomes.push(Outcome {
+                file: file.clone(),
+                name: case.name.clone(),
+                verdict,
+                messages,
+            });
         }
         Ok(outcomes)
     })
@@ -84,17 +99,29 @@ pub fn run(project: &Project, filter: &str, options: &ReplayOptions, observer: &
 
 fn read(project: &Project) -> Result<Vec<(String, Case)>> {
     let entries = fs::read_dir(project.root.join(DIRECTORY)).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.map(|entry| format!("{DIRECTORY}/{}", entry.file_name().to_string_lossy())).filter(|path| path.ends_with(".toml")).collect();
+    let mut paths: Vec<_> = entries
+        .map(|entry| format!("{DIRECTORY}/{}", entry.file_name().to_string_lossy()))
+        .filter(|path| path.ends_with(".toml"))
+        .collect();
     paths.sort();
     let mut cases = Vec::new();
     for path in paths {
         let source = Source::read(&project.root, &path)?;
-        let file: File = toml::from_str(&source.text).map_err(|cause| Error::new(cause.message()).at(source.place(cause.span().map_or(0, |span| span.start))))?;
+        let file: File = toml::from_str(&source.text).map_err(|cause| {
+            Error::new(cause.message()).at(source.place(cause.span().map_or(0, |span| span.start)))
+        })?;
         for case in file.case {
-            let kinds = |expected: &Expectation| usize::from(expected.rows.is_some()) + usize::from(expected.value.is_some()) + usize::from(expected.error.is_some());
+            let kinds = |expected: &Expectation| {
+                usize::from(expected.rows.is_some())
+                    + usize::from(expected.value.is_some())
+                    + usize::from(expected.error.is_some())
+            };
             if case.expect.is_empty() || case.expect.iter().any(|expected| kinds(expected) != 1) {
                 let place = source.place(source.text.find(&case.name).unwrap_or(0));
-                return Err(Error::new("a case needs an `expect`, each with one of `rows`, `value` and `error`").at(place));
+                return Err(Error::new(
+                    "a case needs an `expect`, each with one of `rows`, `value` and `error`",
+                )
+                .at(place));
             }
             cases.push((path.clone(), case));
         }
@@ -104,7 +131,13 @@ fn read(project: &Project) -> Result<Vec<(String, Case)>> {
 
 fn prepare(project: &Project, replay: &mut Replay, chain: &Chain, case: &Case) -> Result<()> {
     let end_of = |named: &Option<String>| match named {
-        Some(named) => chain.iter().rposition(|migration| migration.id() == named || name_in(migration.id()) == Some(named)).map(|place| place + 1).ok_or_else(|| Error::new(format!("there is no migration {named}"))),
+        Some(named) => chain
+            .iter()
+            .rposition(|migration| {
+                migration.id() == named || name_in(migration.id()) == Some(named)
+            })
+            .map(|place| place + 1)
+            .ok_or_else(|| Error::new(format!("there is no migration {named}"))),
         None => Ok(chain.len()),
     };
     let through = end_of(&case.through)?;
@@ -116,13 +149,20 @@ fn prepare(project: &Project, replay: &mut Replay, chain: &Chain, case: &Case) -
     for (is_seeded, migrations) in [(false, &chain[..at]), (true, &chain[at..through])] {
         if is_seeded {
             let seed = Script::parse(project.dialect, &Source::new("seed", &case.seed), &[])?;
-            seed.steps.iter().try_for_each(|step| replay.send(&step.action, &Effect::default())).map_err(|error| error.context("the seed"))?;
+            seed.steps
+                .iter()
+                .try_for_each(|step| replay.send(&step.action, &Effect::default()))
+                .map_err(|error| error.context("the seed"))?;
         }
         replay.has_rows = is_seeded;
-        for migration in migrations.iter().filter(|migration| migration.manifest.checkpoint.is_none()) {
+        for migration in
+            migrations.iter().filter(|migration| migration.manifest.checkpoint.is_none())
+        {
             let followed = follower.follow(migration)?;
             for (step, effect) in followed.script.steps.iter().zip(&followed.effects) {
-                replay.send(&step.action, effect).map_err(|error| Error { place: None, ..error }.at(migration.sql.place(step.offset)))?;
+                replay.send(&step.action, effect).map_err(|error| {
+                    Error { place: None, ..error }.at(migration.sql.place(step.offset))
+                })?;
             }
             replay.target.server.reset_session()?;
         }
@@ -139,23 +179,50 @@ impl Expectation {
     fn miss(&self, replay: &mut Replay) -> Option<String> {
         let (expected, found) = match &self.error {
             Some(words) => match replay.send(&Action::statement(&self.sql), &Effect::default()) {
-                Err(error) if words.as_str().is_none_or(|words| error.message.contains(words)) => return None,
-                outcome => (format!("an error with {words}"), outcome.map_or_else(|error| error.message, |()| "no error".to_owned())),
+                Err(error) if words.as_str().is_none_or(|words| error.message.contains(words)) => {
+                    return None;
+                }
+                outcome => (
+                    format!("an error with {words}"),
+                    outcome.map_or_else(|error| error.message, |()| "no error".to_owned()),
+                ),
             },
             None => {
                 let cell = |value: Option<String>| value.unwrap_or_else(|| "NULL".to_owned());
-                let rows = replay.target.server.rows(&self.sql).map(|rows| rows.into_iter().map(|row| row.into_iter().map(cell).collect()).collect::<Vec<Vec<_>>>());
-                let is_alike = |wanted: &toml::Value, found: &String| text(wanted) == *found || wanted.as_bool().is_some_and(|truth| [["f", "0"], ["t", "1"]][usize::from(truth)].contains(&found.as_str()));
-                let wanted = self.rows.clone().unwrap_or_else(|| vec![Vec::from_iter(self.value.clone())]);
+                let rows = replay.target.server.rows(&self.sql).map(|rows| {
+                    rows.into_iter()
+                        .map(|row| row.into_iter().map(cell).collect())
+                        .collect::<Vec<Vec<_>>>()
+                });
+                let is_alike = |wanted: &toml::Value, found: &String| {
+                    text(wanted) == *found
+                        || wanted.as_bool().is_some_and(|truth| {
+                            [["f", "0"], ["t", "1"]][usize::from(truth)].contains(&found.as_str())
+                        })
+                };
+                let wanted =
+                    self.rows.clone().unwrap_or_else(|| vec![Vec::from_iter(self.value.clone())]);
                 let holds = |rows: &Vec<Vec<String>>| match &self.value {
-                    Some(value) => rows.first().and_then(|row| row.first()).is_some_and(|found| is_alike(value, found)),
-                    None => rows.len() == wanted.len() && wanted.iter().zip(rows).all(|(a, b)| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_alike(a, b))),
+                    Some(value) => rows
+                        .first()
+                        .and_then(|row| row.first())
+                        .is_some_and(|found| is_alike(value, found)),
+                    None => {
+                        rows.len() == wanted.len()
+                            && wanted.iter().zip(rows).all(|(a, b)| {
+                                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_alike(a, b))
+                            })
+                    }
                 };
                 if rows.as_ref().is_ok_and(holds) {
                     return None;
                 }
-                let shown: Vec<Vec<_>> = wanted.iter().map(|row| row.iter().map(text).collect()).collect();
-                (format!("{shown:?}"), rows.map_or_else(|error| error.message, |rows| format!("{rows:?}")))
+                let shown: Vec<Vec<_>> =
+                    wanted.iter().map(|row| row.iter().map(text).collect()).collect();
+                (
+                    format!("{shown:?}"),
+                    rows.map_or_else(|error| error.message, |rows| format!("{rows:?}")),
+                )
             }
         };
         Some(format!("{}: expected {expected}, found {found}", self.sql))

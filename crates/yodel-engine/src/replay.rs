@@ -77,7 +77,13 @@ pub fn replay(
 }
 
 /// Does `work` on an empty database that has no history.
-pub(crate) fn on_scratch<T>(project: &Project, chain: &Chain, options: &ReplayOptions, observer: &dyn Observer, work: impl FnOnce(&mut Replay) -> Result<T>) -> Result<T> {
+pub(crate) fn on_scratch<T>(
+    project: &Project,
+    chain: &Chain,
+    options: &ReplayOptions,
+    observer: &dyn Observer,
+    work: impl FnOnce(&mut Replay) -> Result<T>,
+) -> Result<T> {
     let (given, mut scratch) =
         (Environment::at("replay", Url::Variable(URL_VARIABLE.into())), None);
     let environment = match &options.environment {
@@ -98,7 +104,15 @@ pub(crate) fn on_scratch<T>(project: &Project, chain: &Chain, options: &ReplayOp
         let server = format!("{} {}", info.product, info.version);
         let (scope, report) =
             (chain_scope(target, chain), Replayed { server, ..Replayed::default() });
-        let mut run = Replay { target, observer, chain, scope, report, has_rows: false, jobs: fastrand::u64(..) };
+        let mut run = Replay {
+            target,
+            observer,
+            chain,
+            scope,
+            report,
+            has_rows: false,
+            jobs: fastrand::u64(..),
+        };
         if is_borrowed {
             run.make_room(options)?;
         }

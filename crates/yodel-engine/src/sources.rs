@@ -23,12 +23,22 @@ impl Project {
 
     fn write_sources(&self) -> Result<()> {
         for (name, source) in &self.config.sources {
-            let sql = self.read_source(source).map_err(|error| error.context(format!("source `{name}`")))?;
+            let sql = self
+                .read_source(source)
+                .map_err(|error| error.context(format!("source `{name}`")))?;
             let place = source.schema.as_ref().map(|schema| match self.config.dialect {
-                DialectName::Postgres => format!("SET search_path = \"{}\", public;\n", schema.replace('"', "\"\"")),
-                DialectName::Clickhouse => format!("USE `{}`;\n", schema.replace('\\', "\\\\").replace('`', "\\`")),
+                DialectName::Postgres => {
+                    format!("SET search_path = \"{}\";\n", schema.replace('"', "\"\""))
+                }
+                DialectName::Clickhouse => {
+                    format!("USE `{}`;\n", schema.replace('\\', "\\\\").replace('`', "\\`"))
+                }
             });
-            let text = format!("-- Written from sources.{name} in yodel.toml. Commit it, and do not edit it.\n{}{}\n", place.unwrap_or_default(), sql.trim_end());
+            let text = format!(
+                "-- Written from sources.{name} in yodel.toml. Commit it, and do not edit it.\n{}{}\n",
+                place.unwrap_or_default(),
+                sql.trim_end()
+            );
             let (folder, file) = (self.root.join("schema"), format!("{name}.generated.sql"));
             if fs::read_to_string(folder.join(&file)).ok().as_ref() != Some(&text) {
                 fs::create_dir_all(&folder).map_err(Error::io("create", &folder))?;
@@ -42,12 +52,23 @@ impl Project {
         let sql = match (&source.command, &source.file) {
             (None, Some(file)) => Source::read(&self.root, file)?.text,
             (Some(command), None) => {
-                let output = Command::new("sh").args(["-c", command]).current_dir(&self.root).stdin(Stdio::null()).stderr(Stdio::inherit()).output();
-                let output = output.map_err(|cause| Error::new(format!("cannot start sh: {cause}")))?;
+                let output = Command::new("sh")
+                    .args(["-c", command])
+                    .current_dir(&self.root)
+                    .stdin(Stdio::null())
+                    .stderr(Stdio::inherit())
+                    .output();
+                let output =
+                    output.map_err(|cause| Error::new(format!("cannot start sh: {cause}")))?;
                 if !output.status.success() {
                     return Err(Error::new(format!("its command ended with {}", output.status)));
                 }
-                Source::new("", String::from_utf8(output.stdout).map_err(|_| Error::new("its command did not print UTF-8 text"))?).text
+                Source::new(
+                    "",
+                    String::from_utf8(output.stdout)
+                        .map_err(|_| Error::new("its command did not print UTF-8 text"))?,
+                )
+                .text
             }
             _ => return Err(Error::new("it needs one of `command` and `file`")),
         };

@@ -6,12 +6,19 @@ use super::{Clause, Model, Object};
 use crate::sql::Kind;
 
 pub fn of(model: &Model) -> Vec<Outline> {
-    model.objects().filter(|object| !matches!(object.kind, Kind::Database | Kind::Function) && !object.kind.is_access()).map(outline).collect()
+    model
+        .objects()
+        .filter(|object| {
+            !matches!(object.kind, Kind::Database | Kind::Function) && !object.kind.is_access()
+        })
+        .map(outline)
+        .collect()
 }
 
 fn outline(object: &Object) -> Outline {
     let key = object.key_items(Clause::PrimaryKey);
-    let comment = |literal: Option<&str>| literal.map(|text| text.trim_matches('\'').replace("\\'", "'"));
+    let comment =
+        |literal: Option<&str>| literal.map(|text| text.trim_matches('\'').replace("\\'", "'"));
     let fields = object.columns.iter().map(|column| {
         let data_type = column.get(Clause::Type).unwrap_or_default().to_owned();
         Field {
@@ -23,8 +30,13 @@ fn outline(object: &Object) -> Outline {
             data_type,
         }
     });
-    let storage: Vec<_> = object.clauses.written(&[Clause::Engine, Clause::PartitionBy, Clause::OrderBy]).collect();
-    let mut links: Vec<_> = object.relations().iter().map(|name| Link { to: name.to_string(), columns: Vec::new() }).collect();
+    let storage: Vec<_> =
+        object.clauses.written(&[Clause::Engine, Clause::PartitionBy, Clause::OrderBy]).collect();
+    let mut links: Vec<_> = object
+        .relations()
+        .iter()
+        .map(|name| Link { to: name.to_string(), columns: Vec::new() })
+        .collect();
     links.dedup();
     Outline {
         object: object.id(),

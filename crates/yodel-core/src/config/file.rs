@@ -134,7 +134,8 @@ pub(super) fn parse(source: &Source) -> Result<Config> {
         environments.insert(name, environment);
     }
     if let Some(name) = file.sources.keys().find(|name| !is_plain_name(name)) {
-        let error = Error::new(format!("source `{name}`: a name has only letters, digits, `-` and `_`"));
+        let error =
+            Error::new(format!("source `{name}`: a name has only letters, digits, `-` and `_`"));
         return Err(error.at(place(source, source.text.find(name).unwrap_or(0))));
     }
     Ok(Config {

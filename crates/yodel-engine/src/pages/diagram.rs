@@ -38,38 +38,96 @@ impl Node<'_> {
 
 /// Nothing where no relation refers to another.
 pub fn of(relations: &[&Outline]) -> Option<String> {
-    let places: HashMap<_, _> = relations.iter().enumerate().map(|(place, relation)| (relation.object.name.as_str(), place)).collect();
+    let places: HashMap<_, _> = relations
+        .iter()
+        .enumerate()
+        .map(|(place, relation)| (relation.object.name.as_str(), place))
+        .collect();
     let node = |relation: &&'_ Outline| {
-        let is_shown = |field: &&yodel_core::Field| field.is_key || relation.links.iter().any(|link| link.columns.contains(&field.name));
-        let targets = relation.links.iter().filter_map(|link| places.get(link.to.as_str()).copied()).collect();
-        (relation.fields.iter().filter(is_shown).map(|field| field.name.clone()).collect::<Vec<_>>(), targets)
+        let is_shown = |field: &&yodel_core::Field| {
+            field.is_key || relation.links.iter().any(|link| link.columns.contains(&field.name))
+        };
+        let targets = relation
+            .links
+            .iter()
+            .filter_map(|link| places.get(link.to.as_str()).copied())
+            .collect();
+        (
+            relation
+                .fields
+                .iter()
+                .filter(is_shown)
+                .map(|field| field.name.clone())
+                .collect::<Vec<_>>(),
+            targets,
+        )
     };
     let parts: Vec<_> = relations.iter().map(node).collect();
     let mut nodes: Vec<_> = (relations.iter().zip(&parts))
-        .map(|(relation, (rows, targets)): (_, &(Vec<String>, Vec<usize>))| Node { relation, rows: rows.iter().map(String::as_str).collect(), targets: targets.clone(), x: 0, y: 0 })
+        .map(|(relation, (rows, targets)): (_, &(Vec<String>, Vec<usize>))| Node {
+            relation,
+            rows: rows.iter().map(String::as_str).collect(),
+            targets: targets.clone(),
+            x: 0,
+            y: 0,
+        })
         .collect();
     let mut is_linked = vec![false; nodes.len()];
     for (place, node) in nodes.iter().enumerate() {
-        node.targets.iter().for_each(|target| (is_linked[place], is_linked[*target]) = (true, true));
+        node.targets
+            .iter()
+            .for_each(|target| (is_linked[place], is_linked[*target]) = (true, true));
     }
     let (width, height) = arrange(&mut nodes, &is_linked)?;
-    let mut svg = format!("<svg width=\"{width}\" height=\"{height}\" role=\"img\" aria-label=\"Relationships\">");
+    let mut svg = format!(
+        "<svg width=\"{width}\" height=\"{height}\" role=\"img\" aria-label=\"Relationships\">"
+    );
     // Lines first, so that boxes cover them.
     let mut boxes = String::new();
-    for node in nodes.iter().zip(&is_linked).filter(|(_, is_linked)| **is_linked).map(|(node, _)| node) {
+    for node in
+        nodes.iter().zip(&is_linked).filter(|(_, is_linked)| **is_linked).map(|(node, _)| node)
+    {
         let name = anchor(&node.relation.object);
-        for (link, target) in node.relation.links.iter().filter_map(|link| Some((link, &nodes[*places.get(link.to.as_str())?]))) {
-            let ((x1, y1), (x2, y2)) = ((node.x, node.y_of(link.columns.first())), (target.x + WIDTH, target.y_of(None)));
+        for (link, target) in node
+            .relation
+            .links
+            .iter()
+            .filter_map(|link| Some((link, &nodes[*places.get(link.to.as_str())?])))
+        {
+            let ((x1, y1), (x2, y2)) =
+                ((node.x, node.y_of(link.columns.first())), (target.x + WIDTH, target.y_of(None)));
             let class = if link.columns.is_empty() { "reads" } else { "refers" };
             let title = format!("{} → {}", short(&node.relation.object.name), short(&link.to));
-            let _ = write!(svg, "<path class=\"{class}\" d=\"M{x1} {y1}C{} {y1} {} {y2} {x2} {y2}l7 -4v8l-7 -4\"><title>{}</title></path>", x1 - GAP / 2, x2 + GAP / 2, escape(&title));
+            let _ = write!(
+                svg,
+                "<path class=\"{class}\" d=\"M{x1} {y1}C{} {y1} {} {y2} {x2} {y2}l7 -4v8l-7 -4\"><title>{}</title></path>",
+                x1 - GAP / 2,
+                x2 + GAP / 2,
+                escape(&title)
+            );
         }
         let class = if node.relation.object.kind.ends_with("table") { "table" } else { "view" };
         let (x, y, title) = (node.x, node.y, short(&node.relation.object.name));
-        let _ = write!(boxes, "<a href=\"#{name}\"><title>{}</title><rect class=\"{class}\" x=\"{x}\" y=\"{y}\" width=\"{WIDTH}\" height=\"{}\" rx=\"5\"/>", escape(title), node.height());
+        let _ = write!(
+            boxes,
+            "<a href=\"#{name}\"><title>{}</title><rect class=\"{class}\" x=\"{x}\" y=\"{y}\" width=\"{WIDTH}\" height=\"{}\" rx=\"5\"/>",
+            escape(title),
+            node.height()
+        );
         for (row, text) in [title].into_iter().chain(node.rows.iter().copied()).enumerate() {
-            let label: String = text.chars().take(LONGEST_LABEL).chain((text.chars().count() > LONGEST_LABEL).then_some('…')).collect();
-            let _ = write!(boxes, "<text x=\"{}\" y=\"{}\"{}>{}</text>", x + 8, y + ROW * (row + 1) + usize::from(row > 0) * 2, if row == 0 { " class=\"name\"" } else { "" }, escape(&label));
+            let label: String = text
+                .chars()
+                .take(LONGEST_LABEL)
+                .chain((text.chars().count() > LONGEST_LABEL).then_some('…'))
+                .collect();
+            let _ = write!(
+                boxes,
+                "<text x=\"{}\" y=\"{}\"{}>{}</text>",
+                x + 8,
+                y + ROW * (row + 1) + usize::from(row > 0) * 2,
+                if row == 0 { " class=\"name\"" } else { "" },
+                escape(&label)
+            );
         }
         boxes += "</a>";
     }
@@ -81,11 +139,16 @@ fn arrange(nodes: &mut [Node], is_linked: &[bool]) -> Option<(usize, usize)> {
     let mut depths = vec![None; nodes.len()];
     (0..nodes.len()).for_each(|place| _ = depth(nodes, place, &mut depths));
     let mut layers = vec![Vec::new(); depths.iter().flatten().max()? + 1];
-    (0..nodes.len()).filter(|place| is_linked[*place]).for_each(|place| layers[depths[place].unwrap_or(0)].push(place));
+    (0..nodes.len())
+        .filter(|place| is_linked[*place])
+        .for_each(|place| layers[depths[place].unwrap_or(0)].push(place));
     let (mut x, mut height) = (GAP / 2, 0);
     for layer in layers.iter_mut().filter(|layer| !layer.is_empty()) {
         // Each stands as near as it can to what it refers to.
-        let wanted = |node: &Node| node.targets.iter().map(|target| nodes[*target].y).sum::<usize>() / node.targets.len().max(1);
+        let wanted = |node: &Node| {
+            node.targets.iter().map(|target| nodes[*target].y).sum::<usize>()
+                / node.targets.len().max(1)
+        };
         layer.sort_by_key(|place| wanted(&nodes[*place]));
         let mut y = 10;
         for place in layer {
@@ -107,6 +170,11 @@ fn depth(nodes: &[Node], place: usize, depths: &mut [Option<usize>]) -> usize {
         return known;
     }
     depths[place] = Some(0);
-    let below = nodes[place].targets.iter().filter(|target| **target != place).map(|target| depth(nodes, *target, depths) + 1).max();
+    let below = nodes[place]
+        .targets
+        .iter()
+        .filter(|target| **target != place)
+        .map(|target| depth(nodes, *target, depths) + 1)
+        .max();
     *depths[place].insert(below.unwrap_or(0))
 }

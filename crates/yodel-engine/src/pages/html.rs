@@ -18,7 +18,11 @@ pub struct Page<'a> {
 
 pub fn anchor(object: &ObjectId) -> String {
     let is_plain = object.name.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c));
-    let name = if is_plain { object.name.clone() } else { hash::short(&hash::of_bytes(&object.name)).to_owned() };
+    let name = if is_plain {
+        object.name.clone()
+    } else {
+        hash::short(&hash::of_bytes(&object.name)).to_owned()
+    };
     format!("{}-{name}", object.kind.replace(' ', "-"))
 }
 
@@ -29,73 +33,158 @@ fn link(object: &ObjectId) -> String {
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let title = escape(self.title);
-        let parts: HashSet<_> = self.relations.iter().flat_map(|relation| &relation.parts).collect();
-        let by_name: HashMap<_, _> = self.relations.iter().map(|relation| (relation.object.name.as_str(), relation)).collect();
-        let mut listed: Vec<_> = self.definitions.keys().filter(|id| !parts.contains(id) && id.kind != "privileges").collect();
-        let relation_of = |id: &ObjectId| by_name.get(id.name.as_str()).filter(|relation| relation.object == *id);
+        let parts: HashSet<_> =
+            self.relations.iter().flat_map(|relation| &relation.parts).collect();
+        let by_name: HashMap<_, _> = self
+            .relations
+            .iter()
+            .map(|relation| (relation.object.name.as_str(), relation))
+            .collect();
+        let mut listed: Vec<_> = self
+            .definitions
+            .keys()
+            .filter(|id| !parts.contains(id) && id.kind != "privileges")
+            .collect();
+        let relation_of =
+            |id: &ObjectId| by_name.get(id.name.as_str()).filter(|relation| relation.object == *id);
         listed.sort_by_key(|id| (id.kind != "table", relation_of(id).is_none()));
-        writeln!(f, "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\">")?;
-        writeln!(f, "<title>{title} schema</title>\n<style>\n{}</style>\n<nav>", include_str!("page.css"))?;
+        writeln!(
+            f,
+            "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\">"
+        )?;
+        writeln!(
+            f,
+            "<title>{title} schema</title>\n<style>\n{}</style>\n<nav>",
+            include_str!("page.css")
+        )?;
         for group in listed.chunk_by(|a, b| a.kind == b.kind) {
             writeln!(f, "<h3>{}</h3>", counted(group.len(), &group[0].kind))?;
-            group.iter().filter(|id| !relation_of(id).is_some_and(|relation| relation.is_partition)).try_for_each(|id| writeln!(f, "{}", link(id)))?;
+            group
+                .iter()
+                .filter(|id| !relation_of(id).is_some_and(|relation| relation.is_partition))
+                .try_for_each(|id| writeln!(f, "{}", link(id)))?;
         }
         writeln!(f, "</nav>\n<main><h1>{title}</h1>")?;
         let (tables, all): (Vec<_>, Vec<_>) = (
-            self.relations.iter().filter(|relation| !relation.is_partition && relation.object.kind == "table").collect(),
+            self.relations
+                .iter()
+                .filter(|relation| !relation.is_partition && relation.object.kind == "table")
+                .collect(),
             self.relations.iter().filter(|relation| !relation.is_partition).collect(),
         );
         // Views would bury the keys, so they get a diagram of their own.
-        let (keys, everything) = (diagram::of(&tables), diagram::of(&all).filter(|_| all.len() > tables.len()));
+        let (keys, everything) =
+            (diagram::of(&tables), diagram::of(&all).filter(|_| all.len() > tables.len()));
         keys.iter().try_for_each(|svg| writeln!(f, "<div class=\"diagram\">{svg}</div>"))?;
         let open = if keys.is_none() { " open" } else { "" };
         everything.iter().try_for_each(|svg| writeln!(f, "<details{open}><summary>The diagram with views</summary><div class=\"diagram\">{svg}</div></details>"))?;
         let mut users = HashMap::<&str, Vec<&ObjectId>>::new();
         for relation in self.relations {
-            relation.links.iter().for_each(|link| users.entry(&link.to).or_default().push(&relation.object));
+            relation
+                .links
+                .iter()
+                .for_each(|link| users.entry(&link.to).or_default().push(&relation.object));
         }
         for id in listed {
-            writeln!(f, "<section id=\"{}\"><h2>{} <small>{}</small></h2>", anchor(id), escape(short(&id.name)), id.kind)?;
+            writeln!(
+                f,
+                "<section id=\"{}\"><h2>{} <small>{}</small></h2>",
+                anchor(id),
+                escape(short(&id.name)),
+                id.kind
+            )?;
             let relation = relation_of(id);
             if let Some(relation) = relation {
                 write_fields(f, relation, &by_name)?;
                 let mut users = users.remove(id.name.as_str()).unwrap_or_default();
                 users.dedup();
-                let read = relation.links.iter().filter(|link| link.columns.is_empty()).filter_map(|link| Some(&by_name.get(link.to.as_str())?.object));
+                let read = relation
+                    .links
+                    .iter()
+                    .filter(|link| link.columns.is_empty())
+                    .filter_map(|link| Some(&by_name.get(link.to.as_str())?.object));
                 write_list(f, "Uses", read.map(link))?;
                 write_list(f, "Used by", users.into_iter().map(link))?;
             }
-            write_list(f, "Changed in", self.changes.get(id).into_iter().flatten().map(|migration| escape(migration).into_owned()))?;
+            write_list(
+                f,
+                "Changed in",
+                self.changes
+                    .get(id)
+                    .into_iter()
+                    .flatten()
+                    .map(|migration| escape(migration).into_owned()),
+            )?;
             let privileges = ObjectId::new("privileges", id.to_string());
-            let owned = [id].into_iter().chain(relation.iter().flat_map(|relation| &relation.parts)).chain([&privileges]);
-            let sql: Vec<_> = owned.filter_map(|id| self.definitions.get(id)).map(String::as_str).collect();
-            writeln!(f, "<details{}><summary>SQL</summary><pre>{}</pre></details></section>", if relation.is_none() { " open" } else { "" }, escape(&sql.join("\n")))?;
+            let owned = [id]
+                .into_iter()
+                .chain(relation.iter().flat_map(|relation| &relation.parts))
+                .chain([&privileges]);
+            let sql: Vec<_> =
+                owned.filter_map(|id| self.definitions.get(id)).map(String::as_str).collect();
+            writeln!(
+                f,
+                "<details{}><summary>SQL</summary><pre>{}</pre></details></section>",
+                if relation.is_none() { " open" } else { "" },
+                escape(&sql.join("\n"))
+            )?;
         }
         writeln!(f, "</main></html>")
     }
 }
 
-fn write_list(f: &mut Formatter<'_>, label: &str, items: impl Iterator<Item = String>) -> fmt::Result {
+fn write_list(
+    f: &mut Formatter<'_>,
+    label: &str,
+    items: impl Iterator<Item = String>,
+) -> fmt::Result {
     match items.collect::<Vec<_>>().join(", ") {
         none if none.is_empty() => Ok(()),
         list => writeln!(f, "<p><b>{label}</b> {list}</p>"),
     }
 }
 
-fn write_fields(f: &mut Formatter<'_>, relation: &Outline, by_name: &HashMap<&str, &Outline>) -> fmt::Result {
+fn write_fields(
+    f: &mut Formatter<'_>,
+    relation: &Outline,
+    by_name: &HashMap<&str, &Outline>,
+) -> fmt::Result {
     relation.comment.iter().try_for_each(|comment| writeln!(f, "<p>{}</p>", escape(comment)))?;
-    relation.storage.iter().try_for_each(|storage| writeln!(f, "<p><code>{}</code></p>", escape(storage)))?;
+    relation
+        .storage
+        .iter()
+        .try_for_each(|storage| writeln!(f, "<p><code>{}</code></p>", escape(storage)))?;
     if relation.fields.is_empty() || relation.is_partition {
         return Ok(());
     }
     writeln!(f, "<table><tr><th>Column<th>Type<th>Default<th>Notes")?;
     for field in &relation.fields {
         let targets = relation.links.iter().filter(|link| link.columns.contains(&field.name));
-        let targets = targets.map(|target| format!("→ {}", by_name.get(target.to.as_str()).map_or_else(|| escape(&target.to).into_owned(), |to| link(&to.object))));
-        let marks = [field.is_key.then_some("<b>key</b>"), field.is_optional.then_some("<i>nullable</i>")].into_iter().flatten().map(str::to_owned);
-        let notes: Vec<_> = marks.chain(targets).chain(field.comment.iter().map(|comment| escape(comment).into_owned())).collect();
+        let targets = targets.map(|target| {
+            format!(
+                "→ {}",
+                by_name
+                    .get(target.to.as_str())
+                    .map_or_else(|| escape(&target.to).into_owned(), |to| link(&to.object))
+            )
+        });
+        let marks =
+            [field.is_key.then_some("<b>key</b>"), field.is_optional.then_some("<i>nullable</i>")]
+                .into_iter()
+                .flatten()
+                .map(str::to_owned);
+        let notes: Vec<_> = marks
+            .chain(targets)
+            .chain(field.comment.iter().map(|comment| escape(comment).into_owned()))
+            .collect();
         let default = escape(field.default.as_deref().unwrap_or_default());
-        writeln!(f, "<tr><td><code>{}</code><td><code>{}</code><td><code>{default}</code><td>{}", escape(&field.name), escape(&field.data_type), notes.join(" "))?;
+        writeln!(
+            f,
+            "<tr><td><code>{}</code><td><code>{}</code><td><code>{default}</code><td>{}",
+            escape(&field.name),
+            escape(&field.data_type),
+            notes.join(" ")
+        )?;
     }
     writeln!(f, "</table>")
 }

@@ -24,17 +24,29 @@ pub fn of(relations: &[Outline]) -> String {
         let name = entity(&relation.object.name);
         lines.push(format!("    {name} {{"));
         for field in &relation.fields {
-            lines.push(format!("        {} {}{}", word(&field.data_type), word(&field.name), if field.is_key { " PK" } else { "" }));
+            lines.push(format!(
+                "        {} {}{}",
+                word(&field.data_type),
+                word(&field.name),
+                if field.is_key { " PK" } else { "" }
+            ));
         }
         lines.push("    }".to_owned());
         for link in &relation.links {
-            let is_optional = relation.fields.iter().any(|field| field.is_optional && link.columns.contains(&field.name));
+            let is_optional = relation
+                .fields
+                .iter()
+                .any(|field| field.is_optional && link.columns.contains(&field.name));
             let line = match (link.columns.is_empty(), is_optional) {
                 (true, _) => "}o..o{",
                 (_, true) => "}o--o|",
                 _ => "}o--||",
             };
-            lines.push(format!("    {name} {line} {} : \"{}\"", entity(&link.to), plain(&link.columns.join(", "), ", ")));
+            lines.push(format!(
+                "    {name} {line} {} : \"{}\"",
+                entity(&link.to),
+                plain(&link.columns.join(", "), ", ")
+            ));
         }
     }
     lines.join("\n") + "\n```\n"

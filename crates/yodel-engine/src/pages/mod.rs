@@ -24,7 +24,9 @@ pub struct Pages {
 pub fn write(project: &Project, migration: Option<&str>, folder: &str) -> Result<Pages> {
     let chain = match migration {
         Some(id) => Some(project.folder()?.ancestry(id)?),
-        None => (project.config.workflow == Workflow::Versioned).then(|| project.chain()).transpose()?,
+        None => {
+            (project.config.workflow == Workflow::Versioned).then(|| project.chain()).transpose()?
+        }
     };
     let schema = match chain.as_ref().filter(|_| migration.is_some()) {
         Some(chain) => project.dialect.restore(&chain.recorded(chain.len()))?,
@@ -32,11 +34,20 @@ pub fn write(project: &Project, migration: Option<&str>, folder: &str) -> Result
     };
     let mut changes = BTreeMap::<&ObjectId, Vec<&str>>::new();
     for migration in chain.iter().flat_map(|chain| chain.iter()) {
-        migration.manifest.schema.keys().for_each(|id| changes.entry(id).or_default().push(migration.id()));
+        migration
+            .manifest
+            .schema
+            .keys()
+            .for_each(|id| changes.entry(id).or_default().push(migration.id()));
     }
     let (relations, definitions) = (schema.outline(), schema.definitions());
     let title = project.root.file_name().unwrap_or_default().to_string_lossy();
-    let page = html::Page { title: &title, relations: &relations, definitions: &definitions, changes: &changes };
+    let page = html::Page {
+        title: &title,
+        relations: &relations,
+        definitions: &definitions,
+        changes: &changes,
+    };
     let directory = project.root.join(folder);
     fs::create_dir_all(&directory).map_err(Error::io("create", &directory))?;
     let mut files = Vec::new();

@@ -180,6 +180,11 @@ impl<'a> Judge<'a> {
         if key.name.name.trim_end_matches(|c: char| c.is_ascii_digit()) != usual {
             self.name(Named::Index, &key.name.name);
         }
+        // It locates an index that the server names.
+        let first = shape.keys.first().and_then(|key| match &key.target {
+            crate::model::kinds::shape::Target::Column(name) => Some(name.as_str()),
+            _ => None,
+        });
         let shapes = self.shapes(&index.table);
         let own_place =
             shapes.iter().position(|(name, _)| *name == key.name.name).unwrap_or_default();
@@ -194,7 +199,7 @@ impl<'a> Judge<'a> {
             {
                 return self.flag(
                     &rules::REPEATED_INDEX,
-                    None,
+                    first,
                     format!("{key} repeats {}", quote_ident(name)),
                 );
             }
@@ -206,7 +211,7 @@ impl<'a> Judge<'a> {
             {
                 return self.flag(
                     &rules::PREFIX_INDEX,
-                    None,
+                    first,
                     format!("{} starts with the columns of {key}", quote_ident(name)),
                 );
             }

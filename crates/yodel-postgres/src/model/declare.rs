@@ -178,7 +178,7 @@ impl<'a> Loader<'a> {
         run.lenient = lenient;
         run.annotations =
             (self.mode == Mode::Declare && annotations.any(text.len())).then_some(annotations);
-        let ran = run.statement(&statement.node);
+        let ran = run.path_is_there(&statement.node).and_then(|()| run.statement(&statement.node));
         let (assumed, left_out) = (run.assumed, run.left_out);
         let Err(refusal) = ran else {
             self.assumed

@@ -136,7 +136,10 @@ impl Server for Live {
 
     fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
         let rows = reads::rows(&mut self.session, sql, "ALL", &self.settings, &self.timeouts)?;
-        Ok(rows.iter().map(|row| row.values().map(|value| value.map(str::to_owned)).collect()).collect())
+        Ok(rows
+            .iter()
+            .map(|row| row.values().map(|value| value.map(str::to_owned)).collect())
+            .collect())
     }
 
     fn probe_write(&mut self, namespace: Option<&str>) -> Result<Option<String>> {

@@ -19,12 +19,20 @@ pub struct Docs {
 
 impl Docs {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        Ok(context.console.report(&pages::write(&context.project()?, self.migration.as_deref(), &self.out)?))
+        Ok(context.console.report(&pages::write(
+            &context.project()?,
+            self.migration.as_deref(),
+            &self.out,
+        )?))
     }
 }
 
 impl Report for Pages {
     fn text(&self, page: &mut Page) {
-        page.line(format_args!("Wrote {} ({})", self.files.join(" and "), counted(self.objects, "object")));
+        page.line(format_args!(
+            "Wrote {} ({})",
+            self.files.join(" and "),
+            counted(self.objects, "object")
+        ));
     }
 }

@@ -33,12 +33,21 @@ impl Mcp {
         for line in stdin().lock().lines() {
             let (id, outcome) = match serde_json::from_str::<Value>(&line.map_err(failed)?) {
                 Ok(notification) if notification.get("id").is_none() => continue,
-                Ok(request) => (request["id"].clone(), answer(context, request["method"].as_str().unwrap_or_default(), &request["params"])),
+                Ok(request) => (
+                    request["id"].clone(),
+                    answer(
+                        context,
+                        request["method"].as_str().unwrap_or_default(),
+                        &request["params"],
+                    ),
+                ),
                 Err(cause) => (Value::Null, Err((-32700, cause.to_string()))),
             };
             let reply = match outcome {
                 Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-                Err((code, message)) => json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}),
+                Err((code, message)) => {
+                    json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+                }
             };
             writeln!(stdout(), "{reply}").map_err(failed)?;
         }
@@ -48,8 +57,12 @@ impl Mcp {
 
 fn answer(context: &Context, method: &str, parameters: &Value) -> Result<Value, (i32, String)> {
     let describe = |(name, argument, description): &(&str, Option<&str>, &str)| {
-        let properties: serde_json::Map<_, _> = argument.iter().map(|argument| ((*argument).to_owned(), json!({"type": "string"}))).collect();
-        let input = json!({"type": "object", "properties": properties, "required": argument.as_slice()});
+        let properties: serde_json::Map<_, _> = argument
+            .iter()
+            .map(|argument| ((*argument).to_owned(), json!({"type": "string"})))
+            .collect();
+        let input =
+            json!({"type": "object", "properties": properties, "required": argument.as_slice()});
         json!({"name": name, "description": description, "inputSchema": input, "annotations": {"readOnlyHint": true}})
     };
     Ok(match method {
@@ -61,8 +74,17 @@ fn answer(context: &Context, method: &str, parameters: &Value) -> Result<Value, 
         "ping" => json!({}),
         "tools/list" => json!({"tools": TOOLS.iter().map(describe).collect::<Vec<_>>()}),
         "tools/call" => {
-            let (tool, argument, _) = TOOLS.iter().find(|(name, ..)| parameters["name"] == *name).ok_or((-32602, "there is no such tool".to_owned()))?;
-            let value = argument.map(|name| parameters["arguments"][name].as_str().ok_or((-32602, format!("`{name}` is missing")))).transpose()?;
+            let (tool, argument, _) = TOOLS
+                .iter()
+                .find(|(name, ..)| parameters["name"] == *name)
+                .ok_or((-32602, "there is no such tool".to_owned()))?;
+            let value = argument
+                .map(|name| {
+                    parameters["arguments"][name]
+                        .as_str()
+                        .ok_or((-32602, format!("`{name}` is missing")))
+                })
+                .transpose()?;
             let reply = call(context, tool, value);
             json!({"content": [{"type": "text", "text": reply.to_string()}], "isError": !reply["error"].is_null(), "structuredContent": reply})
         }
@@ -75,10 +97,14 @@ fn call(context: &Context, tool: &str, argument: Option<&str>) -> Value {
         ("history", Some(name)) => history(context, name),
         _ => command(context, tool, argument),
     };
-    let (exit, mut results) = outcome.unwrap_or_else(|error| (error.exit as i32, json!({"error": error})));
+    let (exit, mut results) =
+        outcome.unwrap_or_else(|error| (error.exit as i32, json!({"error": error})));
     let error = results.get_mut("error").map(Value::take);
     let words = [tool].into_iter().chain(argument).map(|word| yodel_core::shell_word(word));
-    let for_person = results.get("digest").and_then(Value::as_str).zip(argument).map(|(digest, name)| format!("yodel approve {} --plan {digest}", yodel_core::shell_word(name)));
+    let for_person =
+        results.get("digest").and_then(Value::as_str).zip(argument).map(|(digest, name)| {
+            format!("yodel approve {} --plan {digest}", yodel_core::shell_word(name))
+        });
     json!({
         "schema": 1,
         "tool": tool,
@@ -97,8 +123,19 @@ fn history(context: &Context, name: &str) -> Result<(i32, Value)> {
 
 /// After `--`, an argument cannot pass for a flag.
 fn command(context: &Context, tool: &str, argument: Option<&str>) -> Result<(i32, Value)> {
-    let run = |program| Command::new(program).arg("-C").arg(&context.directory).args([tool, "--json", "--"]).args(argument).stdin(Stdio::null()).output();
-    let output = std::env::current_exe().and_then(run).map_err(|cause| Error::new(format!("cannot run yodel: {cause}")))?;
-    let results = serde_json::from_slice(&output.stdout).map_err(|_| Error::new(String::from_utf8_lossy(&output.stderr).trim()))?;
+    let run = |program| {
+        Command::new(program)
+            .arg("-C")
+            .arg(&context.directory)
+            .args([tool, "--json", "--"])
+            .args(argument)
+            .stdin(Stdio::null())
+            .output()
+    };
+    let output = std::env::current_exe()
+        .and_then(run)
+        .map_err(|cause| Error::new(format!("cannot run yodel: {cause}")))?;
+    let results = serde_json::from_slice(&output.stdout)
+        .map_err(|_| Error::new(String::from_utf8_lossy(&output.stderr).trim()))?;
     Ok((output.status.code().unwrap_or(1), results))
 }

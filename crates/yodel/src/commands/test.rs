@@ -43,8 +43,15 @@ struct Tested {
 
 impl Test {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let options = ReplayOptions { environment: self.environment, reset: self.reset, reset_shared: None, keep: false };
-        let tested = Tested { cases: cases::run(&context.project()?, &self.filter, &options, &context.console)? };
+        let options = ReplayOptions {
+            environment: self.environment,
+            reset: self.reset,
+            reset_shared: None,
+            keep: false,
+        };
+        let tested = Tested {
+            cases: cases::run(&context.project()?, &self.filter, &options, &context.console)?,
+        };
         if let Some(path) = self.junit {
             replace_file(&context.directory.join(path), &tested.junit())?;
         }
@@ -55,15 +62,27 @@ impl Test {
 impl Tested {
     fn junit(&self) -> String {
         let text = |text: &str| escape(&visible(text)).into_owned();
-        let mut lines = vec![r#"<?xml version="1.0" encoding="UTF-8"?>"#.to_owned(), "<testsuites>".to_owned()];
+        let mut lines =
+            vec![r#"<?xml version="1.0" encoding="UTF-8"?>"#.to_owned(), "<testsuites>".to_owned()];
         for suite in self.cases.chunk_by(|a, b| a.file == b.file) {
-            let [failures, errors] = [Verdict::Fail, Verdict::Error].map(|verdict| suite.iter().filter(|case| case.verdict == verdict).count());
+            let [failures, errors] = [Verdict::Fail, Verdict::Error]
+                .map(|verdict| suite.iter().filter(|case| case.verdict == verdict).count());
             let file = text(&suite[0].file);
-            lines.push(format!(r#"<testsuite name="{file}" tests="{}" failures="{failures}" errors="{errors}">"#, suite.len()));
+            lines.push(format!(
+                r#"<testsuite name="{file}" tests="{}" failures="{failures}" errors="{errors}">"#,
+                suite.len()
+            ));
             for case in suite {
                 let tag = if case.verdict == Verdict::Error { "error" } else { "failure" };
-                let causes: String = case.messages.iter().map(|message| format!(r#"<{tag} message="{}"/>"#, text(message))).collect();
-                lines.push(format!(r#"<testcase classname="{file}" name="{}">{causes}</testcase>"#, text(&case.name)));
+                let causes: String = case
+                    .messages
+                    .iter()
+                    .map(|message| format!(r#"<{tag} message="{}"/>"#, text(message)))
+                    .collect();
+                lines.push(format!(
+                    r#"<testcase classname="{file}" name="{}">{causes}</testcase>"#,
+                    text(&case.name)
+                ));
             }
             lines.push("</testsuite>".to_owned());
         }
@@ -86,7 +105,11 @@ impl Report for Tested {
             page.styled(style, 0, format_args!("{word:5}  {}: {}", case.file, case.name));
             case.messages.iter().for_each(|message| page.indented(7, message));
         }
-        page.line(format_args!("{} of {} passed.", self.passed(), counted(self.cases.len(), "case")));
+        page.line(format_args!(
+            "{} of {} passed.",
+            self.passed(),
+            counted(self.cases.len(), "case")
+        ));
     }
 
     fn exit(&self) -> Exit {

@@ -17,10 +17,18 @@ fn the_schema_page_links_relations_and_keeps_names_as_text() {
          COMMENT ON TABLE p IS '<img src=x>'; CREATE VIEW v AS SELECT id FROM p;",
     );
     project.run(&["docs"]).exits(0);
-    let (page, diagram) = (project.read("schema-docs/index.html"), project.read("schema-docs/erd.md"));
+    let (page, diagram) =
+        (project.read("schema-docs/index.html"), project.read("schema-docs/erd.md"));
     assert!(!page.contains("<script") && !page.contains("<img") && page.contains("&lt;img"));
-    assert!(page.contains("<b>Used by</b>") && page.contains("class=\"refers\"") && page.contains(&id));
-    for line in ["\"_script_\" }o--o| \"p\" : \"p\"", "\"v\" }o..o{ \"p\"", "integer id PK", "numeric(9_2) n"] {
+    assert!(
+        page.contains("<b>Used by</b>") && page.contains("class=\"refers\"") && page.contains(&id)
+    );
+    for line in [
+        "\"_script_\" }o--o| \"p\" : \"p\"",
+        "\"v\" }o..o{ \"p\"",
+        "integer id PK",
+        "numeric(9_2) n",
+    ] {
         assert!(diagram.contains(line), "{diagram}");
     }
     project.run(&["docs", "--migration", &id, "--out", "again"]).exits(0);
@@ -29,12 +37,19 @@ fn the_schema_page_links_relations_and_keeps_names_as_text() {
     let project = Project::new(YODEL, "dialect = 'clickhouse'");
     project.migrate_to("base", "CREATE TABLE e (id UInt8) ENGINE = MergeTree ORDER BY id; CREATE VIEW v AS SELECT id FROM e;");
     project.run(&["docs"]).exits(0);
-    assert!(["UInt8 id PK", "\"v\" }o..o{ \"e\""].iter().all(|line| project.read("schema-docs/erd.md").contains(line)));
+    assert!(
+        ["UInt8 id PK", "\"v\" }o..o{ \"e\""]
+            .iter()
+            .all(|line| project.read("schema-docs/erd.md").contains(line))
+    );
 }
 
 #[test]
 fn a_source_is_read_again_and_one_that_fails_drops_nothing() {
-    let project = Project::new(YODEL, "dialect = 'postgres'\n[sources.app]\ncommand = 'cat models.txt'\nschema = 'app'");
+    let project = Project::new(
+        YODEL,
+        "dialect = 'postgres'\n[sources.app]\ncommand = 'cat models.txt'\nschema = 'app'",
+    );
     project.write("schema/app.sql", "CREATE SCHEMA app;");
     project.write("models.txt", "BEGIN; CREATE TABLE t (a int); COMMIT;");
     project.run(&["new", "base"]).exits(0).says("table app.t");
@@ -49,6 +64,15 @@ fn a_source_is_read_again_and_one_that_fails_drops_nothing() {
 }
 
 #[test]
+fn a_search_path_leads_to_a_schema_that_a_later_file_makes() {
+    let project = Project::new(YODEL, "dialect = 'postgres'");
+    project.write("schema/a.sql", "SET search_path = app, public; CREATE TABLE t (a int);");
+    project.write("schema/b.sql", "SET search_path = nowhere, public; CREATE TABLE u (a int);");
+    project.write("schema/z.sql", "CREATE SCHEMA app;");
+    project.run(&["new", "base"]).exits(0).says("table app.t").says("table public.u");
+}
+
+#[test]
 fn mcp_answers_with_read_only_tools() {
     let project = Project::new(YODEL, "dialect = 'postgres'");
     project.migrate_to("base", "CREATE TABLE t (a json);");
@@ -60,9 +84,20 @@ fn mcp_answers_with_read_only_tools() {
         call("apply", json!({"env": "dev"})),
         call("explain", json!({"topic": "--all"})),
     ];
-    let mut server = project.command(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    server.stdin.take().unwrap().write_all(requests.map(|request| format!("{request}\n")).concat().as_bytes()).unwrap();
-    let replies: Vec<Value> = Run::of(server).exits(0).stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let mut server =
+        project.command(&["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    server
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(requests.map(|request| format!("{request}\n")).concat().as_bytes())
+        .unwrap();
+    let replies: Vec<Value> = Run::of(server)
+        .exits(0)
+        .stdout
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert_eq!(replies[0]["result"]["protocolVersion"], "2024-11-05");
     assert!(replies[1]["result"]["structuredContent"]["results"].to_string().contains("SQLPG105"));
     assert_eq!(replies[2]["error"]["message"], "there is no such tool");
@@ -73,8 +108,15 @@ fn mcp_answers_with_read_only_tools() {
 fn the_command_reference_is_current_and_each_command_has_an_example() {
     let nowhere = Project::empty(YODEL);
     let generated = nowhere.run(&["generate", "reference"]).exits(0).stdout;
-    assert!(generated == include_str!("../../../../docs/commands.md"), "run `yodel generate reference > docs/commands.md`");
-    let lacking: Vec<_> = generated.split("\n## ").skip(1).filter(|help| !help.contains("Example") && !help.contains("Commands:")).collect();
+    assert!(
+        generated == include_str!("../../../../docs/commands.md"),
+        "run `yodel generate reference > docs/commands.md`"
+    );
+    let lacking: Vec<_> = generated
+        .split("\n## ")
+        .skip(1)
+        .filter(|help| !help.contains("Example") && !help.contains("Commands:"))
+        .collect();
     assert!(lacking.is_empty(), "{lacking:?}");
     nowhere.run(&["generate", "completions", "bash"]).exits(0).says("--lock-wait");
     nowhere.run(&["generate", "man"]).exits(0).says(".TH yodel");

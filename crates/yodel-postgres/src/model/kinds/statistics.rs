@@ -70,8 +70,9 @@ impl Definition for Statistics {
 impl Run<'_> {
     pub fn create_statistics(&mut self, statement: &CreateStatsStmt) -> Ran {
         let table = self.host(&one!(statement.relations, RangeVar).cloned())?;
-        let written =
-            each!(statement.exprs, StatsElem).map(|written| &**written).zip(self.text.after("on").before("from").items());
+        let written = each!(statement.exprs, StatsElem)
+            .map(|written| &**written)
+            .zip(self.text.after("on").before("from").items());
         let read = |(written, text): (&pg_query::protobuf::StatsElem, _)| {
             Element::read(
                 self,

@@ -36,6 +36,22 @@ fn parts_of(relation: &RangeVar) -> Vec<String> {
 }
 
 impl Run<'_> {
+    /// A schema on the search path may come from a later file, and decides where names lead.
+    pub fn path_is_there(&self, node: &pg_query::NodeEnum) -> Result<(), super::Refusal> {
+        use pg_query::NodeEnum::{CreateSchemaStmt, SelectStmt, TransactionStmt, VariableSetStmt};
+        let needs_no_path = matches!(
+            node,
+            CreateSchemaStmt(_) | SelectStmt(_) | TransactionStmt(_) | VariableSetStmt(_)
+        );
+        if needs_no_path || self.lenient || self.mode != super::Mode::Declare {
+            return Ok(());
+        }
+        let path = self.model.session.search_path.iter().filter(|schema| *schema != PUBLIC);
+        let missing =
+            path.map(|schema| Name::bare(schema)).find(|name| self.catalog().find(Kind::Schema, name).is_none());
+        missing.map_or(Ok(()), |name| Err(super::Refusal::missing("schema", &name)))
+    }
+
     /// Where a new object goes.
     pub fn new_name(&self, parts: &[String]) -> Name {
         match parts {

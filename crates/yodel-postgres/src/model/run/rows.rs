@@ -23,7 +23,9 @@ impl Run<'_> {
             ClusterStmt(cluster) if !cluster.indexname.is_empty() => {
                 self.copies(cluster.relation.as_ref());
                 let key = self.relation(&cluster.relation)?;
-                self.set(&key, |table: &mut Table| table.clustered_on = Some(cluster.indexname.clone()))?;
+                self.set(&key, |table: &mut Table| {
+                    table.clustered_on = Some(cluster.indexname.clone())
+                })?;
             }
             SelectStmt(select) if self.follow_set_config(select) => {}
             SelectStmt(select) if select.into_clause.is_some() => return self.unknown(),
