@@ -23,6 +23,8 @@ const COMPARISONS: &[Comparison] = &[
     postgres::apply::ONE,
     postgres::status::STATUS,
     postgres::lint::LINT,
+    postgres::gate::TENANTS,
+    postgres::gate::LEDGER,
 ];
 
 pub struct Comparison {

@@ -22,6 +22,12 @@ pub enum Role {
 pub trait Server: Send {
     fn info(&self) -> &ServerInfo;
 
+    /// Makes it the server of another tenant of the same set, if its connection can serve that
+    /// one too. It holds no lock.
+    fn turn_to(&mut self, _tenant: &Environment) -> bool {
+        false
+    }
+
     // Reading: these take no lock, write nothing, and work for a read-only user.
 
     /// The rows after `seq`, in order. None if there is no history yet.

@@ -42,9 +42,16 @@ impl<'a> Target<'a> {
             return Err(Error::new(format!("{name} is a tenant set, and this takes one tenant"))
                 .hint(format!("name it as {name}/<tenant>; `yodel status {name}` lists them")));
         }
-        let server = project.dialect.connect(environment, role)?;
+        let idle = project.tenancy.take_idle(environment, role);
+        let server = idle.map_or_else(|| project.dialect.connect(environment, role), Ok)?;
         let (environment, history) = (environment.clone(), History::default());
         Ok(Self { project, environment, server, history, role })
+    }
+
+    /// Leaves a tenant's connection to the next tenant. Not for one that has met an error.
+    pub(crate) fn hand_on(self) -> History {
+        self.project.tenancy.keep_idle(&self.environment, self.role, self.server);
+        self.history
     }
 
     /// Reads the rows that were added since the last read, and says whether there were any.

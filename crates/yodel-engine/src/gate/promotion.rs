@@ -105,7 +105,7 @@ impl Promoter {
             let mut histories = locked(&self.histories);
             let read = || {
                 let other = Target::open(project, environment, Role::Reader)?;
-                Ok(other.history)
+                Ok(other.hand_on())
             };
             let history = histories.entry(environment.name.clone()).or_insert_with(read);
             let history = history.as_ref().map_err(Clone::clone)?;

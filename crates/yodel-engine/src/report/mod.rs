@@ -93,7 +93,7 @@ pub fn overview(project: &Project, names: &[String]) -> Result<Overview> {
         let rows = target.server.history(0)?;
         rows.iter().try_for_each(|row| target.history.add(row))?;
         target.refuse_foreign_history()?;
-        Ok((rows, target.history))
+        Ok((rows, target.hand_on()))
     };
     let histories: Vec<Result<_>> = side_by_side(environments.iter().collect(), read, |_| {});
 

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use yodel_core::config::{Environment, Tenant, Tenants, Workflow};
 use yodel_core::migration::Chain;
-use yodel_core::{Error, ObjectId, Renamer, Result, Role, Source, closest, hash};
+use yodel_core::{Error, ObjectId, Renamer, Result, Role, Server, Source, closest, hash};
 
 use crate::Project;
 use crate::gate::locked;
@@ -14,11 +15,42 @@ use crate::gate::locked;
 /// PostgreSQL cuts a longer name short.
 const LONGEST_NAME: usize = 63;
 
+/// The server may have ended an older connection, as while a person read the plan.
+const LONGEST_IDLE: Duration = Duration::from_secs(2);
+
 /// What a command reads once for all tenants.
 #[derive(Default)]
 pub(crate) struct Tenancy {
     chain: OnceLock<Result<Chain>>,
     sets: Mutex<HashMap<String, Result<Arc<Set>>>>,
+    idle: Mutex<Vec<Idle>>,
+}
+
+/// A connection between two tenants of a set.
+struct Idle {
+    section: String,
+    role: Role,
+    server: Box<dyn Server>,
+    since: Instant,
+}
+
+impl Tenancy {
+    pub fn keep_idle(&self, environment: &Environment, role: Role, server: Box<dyn Server>) {
+        if environment.tenant.is_some() {
+            let section = environment.section().to_owned();
+            locked(&self.idle).push(Idle { section, role, server, since: Instant::now() });
+        }
+    }
+
+    pub fn take_idle(&self, environment: &Environment, role: Role) -> Option<Box<dyn Server>> {
+        environment.tenant.as_ref()?;
+        let mut idle = locked(&self.idle);
+        idle.retain(|one| one.since.elapsed() < LONGEST_IDLE);
+        let fits = |one: &Idle| one.role == role && one.section == environment.section();
+        let at = idle.iter().rposition(fits)?;
+        let mut server = idle.remove(at).server;
+        server.turn_to(environment).then_some(server)
+    }
 }
 
 pub(super) struct Set {

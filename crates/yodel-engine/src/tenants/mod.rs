@@ -45,7 +45,8 @@ impl<T: Send> Survey<T> {
         look: impl Fn(&mut Target) -> Result<T> + Sync,
     ) -> Result<Self> {
         let visit = |tenant: Environment| {
-            let found = Target::open(project, &tenant, Role::Reader).and_then(|mut t| look(&mut t));
+            let found = Target::open(project, &tenant, Role::Reader)
+                .and_then(|mut target| look(&mut target).inspect(|_| drop(target.hand_on())));
             found.map_err(|error| TenantError { tenant: short_name(&tenant).to_owned(), error })
         };
         let (mut tenants, mut failed) = (Vec::new(), Vec::new());

@@ -164,7 +164,7 @@ impl Member {
             let refusal = crate::run::check_data(&mut target, &review.plan).err();
             review.plan.obstacles.extend(refusal);
         }
-        Ok(Self { environment: tenant, history: target.history, review })
+        Ok(Self { environment: tenant, history: target.hand_on(), review })
     }
 
     pub fn name(&self) -> &str {

@@ -166,7 +166,12 @@ fn run_member(project: &Project, member: Member, planner: Planner, quiet: &Quiet
     }
     let mut target = Target::connect(project, &member.environment, Role::Writer)?;
     target.history = member.history;
-    match run_passed(&mut target, member.review, planner, quiet)?.0 {
+    let (outcome, _) = run_passed(&mut target, member.review, planner, quiet)?;
+    // With a warning, its lock may not have been released.
+    if quiet.warnings.borrow().is_empty() {
+        target.hand_on();
+    }
+    match outcome {
         Outcome::Waiting(review) => {
             let message = format!("it needs an approval: {}", review.terms.asks.join("; "));
             let hints = review.approval.map(|approval| format!("run `{}`", approval.approve));

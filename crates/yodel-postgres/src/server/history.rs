@@ -71,6 +71,11 @@ impl History {
         }
     }
 
+    /// Makes it another history, in the same session.
+    pub fn turn_to(&mut self, schema: &str, lock: &Lock) {
+        *self = Self { durable: std::mem::take(&mut self.durable), ..Self::new(schema, "", lock) };
+    }
+
     pub fn rows(&mut self, session: &mut Session, after: i64) -> Result<Vec<Row>> {
         let query = format!(
             "SELECT {COLUMNS}, to_char(recorded_at, 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"') \

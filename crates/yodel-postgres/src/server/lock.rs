@@ -35,6 +35,11 @@ impl Lock {
         Self { schema: schema.to_owned(), key: key >> 1, backend, is_session_ready: false }
     }
 
+    /// Makes it the lock of another history, in the same session.
+    pub fn turn_to(&mut self, schema: &str) {
+        *self = Self { is_session_ready: self.is_session_ready, ..Self::new(schema, self.backend) };
+    }
+
     /// An expression that is true if this session has the lock, or can take it now.
     pub fn attempt(&self) -> String {
         format!("pg_catalog.pg_try_advisory_lock({CLASS}, {})", self.key)

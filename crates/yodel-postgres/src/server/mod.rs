@@ -100,6 +100,15 @@ impl Server for Live {
         &self.info
     }
 
+    /// A new session costs more than a small tenant's whole plan, most of it for cold caches.
+    fn turn_to(&mut self, tenant: &Environment) -> bool {
+        self.lock.turn_to(&tenant.history);
+        self.history.turn_to(&tenant.history, &self.lock);
+        self.settings.turn_to(tenant.tenant.as_ref());
+        self.info.history.clone_from(&self.history.table);
+        true
+    }
+
     fn history(&mut self, after: i64) -> Result<Vec<Row>> {
         self.history.rows(&mut self.session, after)
     }

@@ -14,6 +14,8 @@ const FORGET: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET role; 
 pub struct Settings {
     /// The search path with which a migration starts, as a literal.
     path: String,
+    /// The same as the user logged in with it.
+    login_path: String,
     /// `SET`s that hold for as long as the session.
     kept: String,
     /// The session lacks yodel's settings, or has a finished migration's as well.
@@ -32,7 +34,14 @@ impl Settings {
         };
         let own = tenant.map(|tenant| format!("{}, ", quote_ident(&tenant.name)));
         let path = own.unwrap_or_default() + &path;
-        Self { path: quote_literal(&path), kept: String::new(), is_stale: true, chosen: Vec::new() }
+        let (path, login_path) = (quote_literal(&path), login_path.to_owned());
+        Self { path, login_path, kept: String::new(), is_stale: true, chosen: Vec::new() }
+    }
+
+    /// Makes them another tenant's, in the same session.
+    pub fn turn_to(&mut self, tenant: Option<&Tenant>) {
+        *self =
+            Self { kept: std::mem::take(&mut self.kept), ..Self::new(tenant, &self.login_path) };
     }
 
     /// Runs `SET`s now, and again whenever a migration may have undone them.

@@ -262,3 +262,24 @@ fn the_write_probe_judges_a_sets_reader_before_any_tenant_exists() {
     shop.work.edit("yodel.toml", &shop.prod.url(), &shop.prod.url_as("tenant_reader"));
     probe().exits(0);
 }
+
+#[test]
+fn what_one_tenants_migration_sets_does_not_reach_the_next_on_its_connection() {
+    let names = Vec::from_iter((10..30).map(|number| format!("t{number}")));
+    let shop = running("", &format!("tenants = {names:?}"));
+    let sql = "INSERT INTO app.orders VALUES (pg_backend_pid(), \
+            current_schema() || ' ' || current_setting('work_mem'));
+        SET work_mem = '77MB'; SET search_path = public; SET ROLE pg_monitor;";
+    shop.work.hand_written("settings", sql);
+    shop.push();
+    shop.work.approve("prod");
+    shop.deploy().exits(0);
+    let mut sessions = std::collections::BTreeSet::new();
+    for name in &names {
+        let note = shop.prod.value(&format!("SELECT note FROM {name}.orders"));
+        assert_eq!(note, format!("{name} {}", shop.prod.value("SHOW work_mem")));
+        sessions.insert(shop.prod.value(&format!("SELECT id FROM {name}.orders")));
+    }
+    assert!(sessions.len() < names.len(), "no connection was used twice");
+    shop.work.run(&["report", "prod"]).exits(0);
+}

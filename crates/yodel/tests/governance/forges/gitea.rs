@@ -196,7 +196,10 @@ fn names_and_sql_stay_text_when_the_forge_renders_them() {
     assert!(html.matches("&lt;img").count() > 4, "{html}");
     assert!(!html.contains("<img") && !html.contains("<strong>c"), "{html}");
     let links: Vec<_> = html.split("<a ").skip(1).filter_map(|tag| tag.split('>').next()).collect();
-    assert!(links.len() == 1 && links[0].contains("/commit/"), "only the base is a link: {links:?}");
+    assert!(
+        links.len() == 1 && links[0].contains("/commit/"),
+        "only the base is a link: {links:?}"
+    );
 }
 
 #[test]
