@@ -25,6 +25,8 @@ const COMPARISONS: &[Comparison] = &[
     postgres::lint::LINT,
     postgres::gate::TENANTS,
     postgres::gate::LEDGER,
+    postgres::data::BACKFILL,
+    postgres::data::STALL,
 ];
 
 pub struct Comparison {
@@ -48,6 +50,9 @@ pub struct Bench {
     /// How often each contender runs
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// Leave these peers out
+    #[arg(long, value_delimiter = ',')]
+    without: Vec<String>,
     /// The binary to time
     #[arg(long, env = "YODEL", value_parser = |text: &str| path::absolute(text))]
     yodel: PathBuf,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use yodel_core::config::DialectName;
 use yodel_core::migration::{Manifest, Migration, Origin, write_migration};
-use yodel_core::{Definitions, Dialect};
+use yodel_core::{Definitions, Dialect, apply_delta};
 use yodel_testkit::{Project, Run};
 
 use crate::peers;
@@ -12,7 +12,7 @@ use crate::peers;
 /// Writes `migrations/`, `schema/`, `dbmate/` and `atlas/`. Each item is a migration's statements.
 pub fn write(project: &Project, name: DialectName, dialect: &dyn Dialect, all: &[&[String]]) {
     let mut schema = dialect.restore(&Definitions::new()).unwrap();
-    let (mut parent, mut joined) = (None, String::new());
+    let (mut parent, mut joined, mut recorded) = (None, String::new(), Definitions::new());
     for (statements, number) in all.iter().zip(1..) {
         let sql: String = statements.iter().map(|statement| format!("{statement};\n")).collect();
         for statement in *statements {
@@ -21,6 +21,8 @@ pub fn write(project: &Project, name: DialectName, dialect: &dyn Dialect, all: &
         let id = format!("20270101T0000-change-{number:06}");
         let mut manifest = Manifest::new(id.clone(), parent.as_deref(), name, Origin::Sql);
         manifest.schema = schema.end_migration();
+        manifest.schema.retain(|id, definition| recorded.get(id) != definition.as_ref());
+        apply_delta(&mut recorded, &manifest.schema);
         let migration = Migration::sealed(manifest, &sql, BTreeMap::new());
         write_migration(project.path(), &migration).unwrap();
         parent = Some(id);

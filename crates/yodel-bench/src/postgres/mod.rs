@@ -2,6 +2,7 @@
 
 pub mod apply;
 pub mod gate;
+pub mod data;
 pub mod lint;
 pub mod live;
 pub mod new;
