@@ -31,10 +31,11 @@ impl Inspection<'_> {
     fn data_type(&mut self, column: &Column, of: &Type) {
         let (part, name) = (Some(&*column.name), column.quoted());
         if !NAMES.has("type", &of.name) {
-            return self.flag(
+            return self.flag_unknown(
                 &rules::UNKNOWN_TYPE,
                 part,
-                format!("column {name} has {}", super::unknown("type", &of.name)),
+                &format!("column {name} has"),
+                ["type", &of.name],
             );
         }
         let (first, members) = (of.number(0), of.members().count());
@@ -95,10 +96,11 @@ impl Inspection<'_> {
                 _ => true,
             };
             if !NAMES.has("codec", &name) && name != "Default" {
-                self.flag(
+                self.flag_unknown(
                     &rules::UNKNOWN_CODEC,
                     part,
-                    format!("column {} has {}", column.quoted(), super::unknown("codec", &name)),
+                    &format!("column {} has", column.quoted()),
+                    ["codec", &name],
                 );
             } else if !fits {
                 self.flag(

@@ -34,10 +34,11 @@ impl Inspection<'_> {
         if UNSETTLED.contains(&plain) {
             self.flag(&rules::UNSETTLED_ENGINE, None, format!("its engine is {plain}"));
         } else if !plain.is_empty() && !NAMES.has(heading, plain) && !engine.is_stream() {
-            return self.flag(
+            return self.flag_unknown(
                 &rules::UNKNOWN_ENGINE,
                 None,
-                format!("it has {}", super::unknown(heading, &engine.name)),
+                "it has",
+                [heading, &engine.name],
             );
         }
         if !engine.is_merge_tree() {
@@ -146,11 +147,7 @@ impl Inspection<'_> {
                     format!("the setting {name} is obsolete"),
                 );
             } else if !NAMES.has("setting", name) && !is_statement_setting(name) {
-                self.flag(
-                    &rules::UNKNOWN_SETTING,
-                    Some(name),
-                    format!("it has {}", super::unknown("setting", name)),
-                );
+                self.flag_unknown(&rules::UNKNOWN_SETTING, Some(name), "it has", ["setting", name]);
             }
         }
     }

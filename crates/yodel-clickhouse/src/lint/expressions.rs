@@ -103,10 +103,11 @@ impl Inspection<'_> {
                     && !is_built_in(&name)
                     && !is_built_in(&name.replace('_', ""))
                 {
-                    self.flag(
+                    self.flag_unknown(
                         &rules::UNKNOWN_FUNCTION,
                         part,
-                        format!("it calls {}", super::unknown("function", &name)),
+                        "it calls",
+                        ["function", &name],
                     );
                 }
             }

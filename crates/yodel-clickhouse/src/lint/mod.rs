@@ -33,19 +33,35 @@ struct Inspection<'a> {
     flaws: Vec<Flaw>,
 }
 
-/// "the unknown type Strin; did you mean String?"
-fn unknown(heading: &str, name: &str) -> String {
-    let meant = NAMES.misspelt(heading, name).map(|near| format!("; did you mean {near}?"));
-    format!("the unknown {heading} {name}{}", meant.unwrap_or_default())
-}
-
 impl Inspection<'_> {
     fn flag(&mut self, rule: &'static LintRule, part: Option<&str>, message: String) {
-        let flaw =
-            Flaw { part: part.map(str::to_owned), ..Flaw::new(rule, &self.object.id(), message) };
+        self.keep(Flaw::new(rule, &self.object.id(), message), part);
+    }
+
+    fn keep(&mut self, flaw: Flaw, part: Option<&str>) {
+        let flaw = Flaw { part: part.map(str::to_owned), ..flaw };
         if !self.flaws.contains(&flaw) {
             self.flaws.push(flaw);
         }
+    }
+
+    /// `subject` is followed by "the unknown type Strin". A newer server may know the name, so
+    /// it is doubtful unless it looks like a slip.
+    fn flag_unknown(
+        &mut self,
+        rule: &'static LintRule,
+        part: Option<&str>,
+        subject: &str,
+        [heading, name]: [&str; 2],
+    ) {
+        let meant = NAMES.misspelt(heading, name);
+        let question = meant.map(|near| format!(" (did you mean {near}?)")).unwrap_or_default();
+        let flaw = Flaw::new(
+            rule,
+            &self.object.id(),
+            format!("{subject} the unknown {heading} {name}{question}"),
+        );
+        self.keep(flaw.doubtful(meant.is_none()), part);
     }
 
     fn all(&mut self, settings: &LintSettings) {

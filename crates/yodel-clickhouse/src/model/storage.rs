@@ -155,8 +155,16 @@ pub fn assignments<'a>(settings: impl IntoIterator<Item = (&'a String, &'a Strin
 
 /// Whether a setting after `CREATE` is for that statement, so that the server does not keep it.
 pub fn is_statement_setting(name: &str) -> bool {
-    let starts = ["allow_", "enable_", "flatten_nested", "max_threads", "distributed_ddl_"];
-    starts.iter().any(|start| name.starts_with(start))
+    let starts = [
+        "allow_suspicious_",
+        "allow_experimental_",
+        "allow_deprecated_",
+        "distributed_ddl_",
+        "flatten_nested",
+    ];
+    let is_feature =
+        name.starts_with("enable_") && (name.ends_with("_type") || name.ends_with("_index"));
+    (is_feature || starts.iter().any(|start| name.starts_with(start)))
         && !NAMES.has("setting", name)
         && !NAMES.has("obsolete setting", name)
 }
