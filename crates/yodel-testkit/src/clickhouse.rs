@@ -1,5 +1,6 @@
 //! Real ClickHouse engines that end with the test process, and a fresh database for each test.
 
+mod access;
 mod cluster;
 mod front;
 pub mod oracle;
@@ -15,6 +16,7 @@ use yodel_clickhouse::emulator::{Launch, ScratchEngine};
 use yodel_clickhouse::http::{Client, Endpoint};
 use yodel_core::{Error, Scratch};
 
+pub use access::AccessServer;
 pub use cluster::{CLUSTER, Cluster};
 pub use front::Request;
 pub use tap::{Passage, Tap};

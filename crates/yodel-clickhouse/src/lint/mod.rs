@@ -13,7 +13,7 @@ use yodel_core::ObjectId;
 use yodel_core::config::{LintSettings, Named};
 use yodel_core::lint::{Flaw, LintRule, Names};
 
-use crate::model::{CONSTRAINT, Clause, Key, Model, Object};
+use crate::model::{CONSTRAINT, Clause, Grants, Key, Model, Object};
 use crate::sql::{Kind, Name, has_wildcard, outputs, quote_ident};
 
 pub static NAMES: LazyLock<Names> = LazyLock::new(|| Names::parse(include_str!("names.txt")));
@@ -70,6 +70,7 @@ impl Inspection<'_> {
         self.credentials();
         match self.object.kind {
             Kind::Table => self.table(settings),
+            Kind::Grants => self.grants(),
             Kind::View | Kind::MaterializedView => self.view(),
             _ => {}
         }
@@ -113,6 +114,19 @@ impl Inspection<'_> {
                 None,
                 format!("it is made with OR REPLACE, and its database is {engine}"),
             );
+        }
+    }
+
+    fn grants(&mut self) {
+        for (name, column) in Grants::of(Some(self.object)).columns() {
+            let table = self.model.relation(&name).filter(|table| !table.columns.is_empty());
+            if table.is_some_and(|table| table.column(column).is_none()) {
+                self.flag(
+                    &rules::GRANT_COLUMN,
+                    Some(column),
+                    format!("{name} has no column {}", quote_ident(column)),
+                );
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use std::fmt;
 use rayon::prelude::*;
 use yodel_core::Difference;
 
+use super::access::entity;
 use super::column::{COLUMN_CLAUSES, Column};
 use super::engine::{Engine, items};
 use super::kinds::dictionary::{bounds_meaning, pairs_meaning};
@@ -73,6 +74,9 @@ impl<'a> Comparer<'a> {
             return Vec::new();
         }
         let sides = [old, new];
+        if old.kind == Kind::Grants {
+            return privileges(sides.map(Some)).into_iter().collect();
+        }
         let mut changes = if compares_columns(sides) { self.columns(sides) } else { Vec::new() };
         changes.extend(self.parts(sides));
         let written = sides.iter().flat_map(|side| side.clauses.iter().map(|(clause, _)| clause));
@@ -81,8 +85,10 @@ impl<'a> Comparer<'a> {
             let values = sides.map(|side| side.effective(clause));
             let is_same = match clause {
                 Clause::Start => true,
+                // The environment may give a user a password, which is never read.
+                Clause::Identified if values.contains(&None) => true,
                 Clause::Definer => has_same_definer(sides),
-                // A dictionary has no sorting key, and a primary key that none wrote follows it.
+
                 _ => self.same(values, |text, functions| meaning(clause, text, functions)),
             };
             changes.extend((!is_same).then(|| Change::new(Aspect::Clause(clause), values)));
@@ -190,11 +196,36 @@ fn has_same_definer(sides: [&Object; 2]) -> bool {
     }
 }
 
+/// The grants that each side has, and the other lacks.
+fn privileges(sides: [Option<&Object>; 2]) -> Option<Change> {
+    let lines = sides.map(|side| -> Vec<_> {
+        side.and_then(|grants| grants.get(Clause::Privileges))
+            .map_or(Vec::new(), |all| all.split(";\n").collect())
+    });
+    let only = |own: &[&str], other: &[&str]| {
+        own.iter()
+            .filter(|line| !other.contains(line))
+            .map(|line| (*line).to_owned())
+            .reduce(|a, b| format!("{a}; {b}"))
+    };
+    let (old, new) = (only(&lines[0], &lines[1]), only(&lines[1], &lines[0]));
+    (old != new).then_some(Change { aspect: Aspect::Clause(Clause::Privileges), old, new })
+}
+
+/// The engine of chDB 26.12 writes both into every table that sets neither.
+const PINNED: [(&str, &str); 2] =
+    [("auto_statistics_types", "''"), ("default_compression_codec", "'LZ4'")];
+
 fn settings(sides: [&Object; 2]) -> Vec<Change> {
+    let is_pinned = |side: &&Object| {
+        PINNED.iter().all(|(name, value)| side.settings.get(*name).is_some_and(|set| set == value))
+    };
+    let pinned = if sides.iter().any(is_pinned) { &PINNED[..] } else { &[] };
     let names: BTreeSet<_> = sides.iter().flat_map(|side| side.settings.keys()).collect();
     let change = |name: &String| {
         let values = sides.map(|side| side.settings.get(name).map(String::as_str));
-        let default = (name == "index_granularity").then_some("8192");
+        let mut defaults = pinned.iter().chain(&[("index_granularity", "8192")]);
+        let default = defaults.find(|(known, _)| known == name).map(|(_, value)| *value);
         let [old, new] = values.map(|value| value.or(default).map(setting_meaning));
         (old != new && !is_statement_setting(name))
             .then(|| Change::new(Aspect::Setting(name.clone()), values))
@@ -239,6 +270,11 @@ fn meaning(clause: Clause, text: &str, functions: &Functions) -> Meaning {
         Clause::Refresh => schedule_meaning(text),
         Clause::Statistics => setting_meaning(&text.to_lowercase()),
         Clause::Settings => setting_meaning(text),
+        _ if (Clause::Identified..=Clause::AppliesTo).contains(&clause)
+            && clause != Clause::Using =>
+        {
+            entity::meaning(clause, text)
+        }
         Clause::Comment | Clause::To => Meaning(vec![Atom::Syntax(text.to_owned())]),
         _ => functions.meaning(text),
     }
@@ -268,6 +304,9 @@ pub fn differences(expected: &Model, found: &Model) -> Vec<Difference> {
         Difference { object: object.id(), property: None, expected, found }
     };
     let of_object = |object: &Object| match counterpart(object, found) {
+        None if object.kind == Kind::Grants && privileges([Some(object), None]).is_none() => {
+            Vec::new()
+        }
         None => vec![one_sided(object, true)],
         Some(other) => {
             let difference = |change: Change| {
@@ -281,7 +320,14 @@ pub fn differences(expected: &Model, found: &Model) -> Vec<Difference> {
     };
     let mut differences: Vec<_> =
         expected.objects.par_iter().flat_map_iter(|(_, object)| of_object(object)).collect();
-    let extra = found.objects().filter(|object| counterpart(object, expected).is_none());
+    // Users and roles are never dropped.
+    let counts = |object: &&Object| match object.kind {
+        Kind::User | Kind::Role => false,
+        Kind::Grants => object.clauses.has(Clause::Privileges),
+        _ => true,
+    };
+    let extra =
+        found.objects().filter(counts).filter(|object| counterpart(object, expected).is_none());
     differences.extend(extra.map(|object| one_sided(object, false)));
     differences
 }
@@ -291,5 +337,55 @@ fn shown(aspect: &Aspect, value: &str) -> String {
     match aspect {
         Aspect::Setting(name) => masked(&format!("{name} = {value}"))[name.len() + 3..].to_owned(),
         _ => masked(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use yodel_core::{Schema, Source};
+
+    use crate::model::{Model, declare};
+
+    const TABLE: &str = "CREATE TABLE t (a UInt32, b Date) ORDER BY a";
+    const SOURCE: &str = "CREATE DICTIONARY d (a UInt64) PRIMARY KEY a";
+
+    /// A statement, and for its `@`: two wordings of one thing, and a near miss.
+    #[rustfmt::skip]
+    const CASES: [(&str, &str, [&str; 3]); 18] = [
+        ("", "CREATE TABLE t (a @) ORDER BY ()", ["INT NULL", "Nullable(Int32)", "Int32"]),
+        ("", "CREATE TABLE t (a UInt32 CODEC(@)) ORDER BY a", ["Delta, ZSTD", "Delta(4), ZSTD(1)", "Delta(2), ZSTD"]),
+        ("", "CREATE TABLE t (@) ORDER BY ()", ["n Nested(a Int8)", "`n.a` Array(Int8)", "`n.a` Int8"]),
+        ("", "CREATE TABLE t (a Int8, INDEX i @) ORDER BY a", ["(a) TYPE minmax", "a TYPE minmax GRANULARITY 1", "a TYPE minmax GRANULARITY 2"]),
+        ("", "CREATE TABLE t (a Int8, CONSTRAINT c @) ORDER BY a", ["check (a <> 0)", "CHECK a != 0", "ASSUME a != 0"]),
+        ("", "CREATE TABLE t (a Int8) ENGINE = @ ORDER BY a", ["ReplicatedMergeTree()", "ReplicatedMergeTree('/clickhouse/tables/{uuid}/{shard}', '{replica}')", "ReplicatedMergeTree('/t', '{replica}')"]),
+        (TABLE, " @", ["", "PRIMARY KEY tuple(a) PARTITION BY tuple()", "PRIMARY KEY ()"]),
+        (TABLE, " @", ["", "SETTINGS index_granularity = 8192", "SETTINGS index_granularity = 8193"]),
+        (TABLE, " SETTINGS ttl_only_drop_parts = @", ["true", "'1'", "0"]),
+        (TABLE, " @", ["", "SETTINGS allow_suspicious_codecs = 1", "SETTINGS allow_experimental_block_number_column = 1"]),
+        (TABLE, " @", ["", "SETTINGS auto_statistics_types = '', default_compression_codec = 'LZ4'", "SETTINGS default_compression_codec = 'LZ4'"]),
+        (SOURCE, " LIFETIME(@)", ["300", "MAX 300 MIN 0", "MIN 300 MAX 300"]),
+        (SOURCE, " SOURCE(@)", ["mysql(table t password 'x')", "MYSQL(TABLE 't' PASSWORD '[HIDDEN]')", "MYSQL(TABLE 'T' PASSWORD 'x')"]),
+        ("", "CREATE MATERIALIZED VIEW m REFRESH @ TO t AS SELECT 1", ["every 90 minutes", "EVERY 1 HOUR 30 MINUTE", "AFTER 90 MINUTE"]),
+        ("", "CREATE VIEW v @ AS SELECT 1 AS a", ["", "(`a` UInt8) SQL SECURITY INVOKER", "(a UInt16)"]),
+        ("", "CREATE ROLE r SETTINGS max_memory_usage = @", ["'1G'", "1000000000", "'1Gi'"]),
+        ("", "GRANT @ ON t TO r", ["update, SELECT(a), SELECT", "SELECT, ALTER UPDATE", "SELECT(a), UPDATE"]),
+        ("", "GRANT SELECT ON * TO r; @", ["", "GRANT SELECT ON t TO r", "REVOKE SELECT ON t FROM r"]),
+    ];
+
+    #[test]
+    fn other_words_are_no_change_and_a_near_miss_is() {
+        for (start, template, fillings) in CASES {
+            let [first, same, near] = fillings.map(|filling| {
+                let sql = format!("{start}{}", template.replace('@', filling));
+                let (model, _) = declare(&[Source::new("schema.sql", &sql)]).unwrap();
+                let definitions = model.definitions();
+                assert_eq!(Model::restore(&definitions).unwrap().definitions(), definitions);
+                model
+            });
+            assert_eq!(first.differences(&same), [], "{fillings:?}");
+            assert!(first.diff(&same).unwrap().actions.is_empty(), "{fillings:?}");
+            assert_ne!(first.differences(&near), [], "{fillings:?}");
+            assert!(!first.diff(&near).unwrap().actions.is_empty(), "{fillings:?}");
+        }
     }
 }

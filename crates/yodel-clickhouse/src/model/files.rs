@@ -9,7 +9,9 @@ use crate::sql::{Kind, laid_out};
 
 pub fn of(model: &Model) -> Vec<Source> {
     let mut files: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for object in model.objects() {
+    for object in
+        model.objects().filter(|o| o.kind != Kind::Grants || o.clauses.has(Clause::Privileges))
+    {
         let mut object = object.clone();
         let readable =
             |query: &str| if query.contains('\n') { query.to_owned() } else { laid_out(query) };
@@ -22,6 +24,7 @@ pub fn of(model: &Model) -> Vec<Source> {
 fn path_of(object: &Object) -> String {
     let group = match object.kind {
         Kind::Dictionary => "dictionaries".to_owned(),
+        kind if kind.is_access() => "access".to_owned(),
         kind => format!("{}s", kind.word().replace(' ', "_")),
     };
     let name = file_name(&object.name.name);

@@ -1,5 +1,6 @@
 //! An in-memory catalog. It keeps SQL as it was written, and compares it by what it means.
 
+mod access;
 mod annotations;
 mod column;
 mod compare;
@@ -27,6 +28,8 @@ use yodel_core::{
     DataStep, Definitions, Delta, Diff, Difference, Effect, Error, ObjectId, Result, Schema, Source,
 };
 
+pub use access::grants::Grants;
+pub use access::without_database;
 pub use column::Column;
 pub use conversion::{as_text, misfits_in_copy, renumbers};
 pub use declare::declare;
@@ -83,7 +86,12 @@ impl Model {
     }
 
     pub fn find(&self, id: &ObjectId) -> Option<&Object> {
-        let (kind, name) = (Kind::from_word(&id.kind)?, Name::parse(&id.name).ok()?);
+        let kind = Kind::from_word(&id.kind)?;
+        let name = if kind == Kind::RowPolicy {
+            Name::bare(&id.name)
+        } else {
+            Name::parse(&id.name).ok()?
+        };
         self.get(&Key::new(kind, &name)).filter(|object| object.kind == kind)
     }
 
@@ -138,7 +146,7 @@ impl Schema for Model {
     fn end_migration(&mut self) -> Delta {
         (self.fresh, self.session) = Default::default();
         let entry = |(kind, name): (Kind, Name)| {
-            let id = ObjectId::new(kind.word(), name.to_string());
+            let id = object::id_of(kind, &name);
             let object = self.objects.get(&Key::new(kind, &name));
             (id, object.filter(|object| object.kind == kind).map(|object| object.definition()))
         };

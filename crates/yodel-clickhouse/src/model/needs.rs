@@ -13,7 +13,7 @@ impl Object {
         let all =
             self.columns.iter().flat_map(|column| column.clauses.iter()).chain(self.clauses.iter());
         let is_code = |clause: &Clause| {
-            matches!(clause, Default | Ttl | Query | Lambda | TableFunction | Other)
+            matches!(clause, Default | Using | Ttl | Query | Lambda | TableFunction | Other)
                 || Clause::KEYS.contains(clause)
         };
         let clauses = all.filter(move |(clause, _)| is_code(clause)).map(|(_, text)| text);
@@ -39,6 +39,7 @@ impl Object {
     /// The tables, views and dictionaries that it names, whether or not they exist.
     pub fn relations(&self) -> Vec<Name> {
         let mut names: Vec<_> = self.target().into_iter().chain(self.underlying()).collect();
+        names.extend(self.id().host().and_then(|table| Name::parse(table).ok()));
         names.extend(self.awaited().into_iter().chain(dictionary::sources(self)));
         names.extend(self.code().flat_map(references).map(|reference| reference.name));
         names

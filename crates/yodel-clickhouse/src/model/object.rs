@@ -26,6 +26,14 @@ impl Key {
     }
 }
 
+/// A row policy's name holds its table's, and is quoted already.
+pub fn id_of(kind: Kind, name: &Name) -> ObjectId {
+    ObjectId::new(
+        kind.word(),
+        if kind == Kind::RowPolicy { name.name.clone() } else { name.to_string() },
+    )
+}
+
 /// A clause of an object or of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Clause {
@@ -57,6 +65,22 @@ pub enum Clause {
     Query,
     /// A function's parameters and body.
     Lambda,
+    Identified,
+    Host,
+    ValidUntil,
+    DefaultRole,
+    DefaultDatabase,
+    Grantees,
+    /// The settings of a user, a role or a profile, with their bounds.
+    Limits,
+    Keyed,
+    Intervals,
+    Using,
+    /// Permissive or restrictive.
+    Mode,
+    AppliesTo,
+    /// The statements that give a grantee all that it has.
+    Privileges,
     Comment,
     /// Whatever yodel has no name for.
     Other,
@@ -93,6 +117,19 @@ impl Clause {
             Self::Security => ("SQL SECURITY", "security"),
             Self::Query => ("AS", "query"),
             Self::Lambda => ("AS", "body"),
+            Self::Identified => ("", "identification"),
+            Self::Host => ("HOST", "hosts"),
+            Self::ValidUntil => ("VALID UNTIL", "expiry"),
+            Self::DefaultRole => ("DEFAULT ROLE", "default roles"),
+            Self::DefaultDatabase => ("DEFAULT DATABASE", "default database"),
+            Self::Grantees => ("GRANTEES", "grantees"),
+            Self::Limits => ("SETTINGS", "settings"),
+            Self::Keyed => ("", "key"),
+            Self::Intervals => ("", "intervals"),
+            Self::Using => ("USING", "condition"),
+            Self::Mode => ("AS", "mode"),
+            Self::AppliesTo => ("TO", "users and roles"),
+            Self::Privileges => ("", "privileges"),
             Self::Comment => ("COMMENT", "comment"),
             Self::Other => ("", "other clauses"),
         }
@@ -200,7 +237,7 @@ impl Object {
     }
 
     pub fn id(&self) -> ObjectId {
-        ObjectId::new(self.kind.word(), self.name.to_string())
+        id_of(self.kind, &self.name)
     }
 
     pub fn key(&self) -> Key {

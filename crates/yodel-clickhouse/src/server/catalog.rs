@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use yodel_core::data::WORKING_MARK;
 use yodel_core::{Catalog, Difference, Error, ObjectId, Result, Scope};
 
+use super::access;
 use super::link::{HostRecord, Link, list};
 use super::mover::loans;
 use super::store::Store;
@@ -14,7 +15,7 @@ use crate::http::code;
 use crate::sql::{Kind, Name, quote_ident, quote_literal, tokenize};
 use crate::topology::{Portable, edited};
 
-const UNREAD: [&str; 5] = ["user", "role", "row policy", "quota", "settings profile"];
+const UNREAD: [&str; 6] = ["grants", "user", "role", "row policy", "quota", "settings profile"];
 
 /// Each table of some databases in the server's words, with those that the scope ignores.
 #[derive(Default)]
@@ -71,7 +72,12 @@ pub fn read(link: &Link, store: &Store, scope: &Scope) -> Result<(Catalog, Table
         object(&portable, &name, copies, &hosts)
             .map_err(|cause| cause.context(format!("cannot read {name}")))
     });
-    let mut catalog = Catalog { unread: &UNREAD, ..Catalog::default() };
+    let mut catalog =
+        Catalog { unread: if scope.access { &[] } else { &UNREAD }, ..Catalog::default() };
+    if scope.access {
+        catalog.definitions =
+            access::read(link, scope, &databases, [naming.adopts, naming.is_bare("")])?;
+    }
     for (id, definition, faults) in read.collect::<Result<Vec<_>>>()? {
         catalog.definitions.insert(id, definition + ";");
         catalog.faults.extend(faults);

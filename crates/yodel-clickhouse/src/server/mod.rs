@@ -1,5 +1,6 @@
 //! A live ClickHouse, on any topology.
 
+mod access;
 mod catalog;
 mod fate;
 mod history;

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use yodel_core::{Definitions, Difference, ObjectId, Result, Schema, Verdict};
 
 use super::link::Link;
+use crate::model::{Object, without_database};
 use crate::sql::{Cursor, Head, Kind, MAX_DEPTH, Name, Token, TokenKind, quote_literal, tokenize};
 use crate::topology::edited;
 
@@ -30,16 +31,24 @@ pub fn settle(
 
     let portable = link.portable(&|_| true);
     let restore = |id: &ObjectId, sql: &str| {
-        let sql = portable.of(sql, &Name::parse(&id.name)?)?.sql;
-        link.dialect.restore(&Definitions::from([(id.clone(), sql)]))
+        let sql = match Kind::from_word(&id.kind).is_some_and(Kind::is_access) {
+            true => without_database(sql, link.database()),
+            false => portable.of(sql, &Name::parse(&id.name)?)?.sql,
+        };
+        // A row policy's id holds its table's name, which may have lost its database.
+        let id = Object::parse(&sql)?.id();
+        link.dialect.restore(&Definitions::from([(id, sql)]))
     };
     let mut remaining = HashMap::new();
     for (((id, _, live), masked), formatted) in pairs.into_iter().zip(&masked).zip(formatted) {
         let compare = |formatted: String| -> Result<_> {
-            let expected = restore(id, &(masked.restore(&formatted) + ";"))?;
+            let expected = restore(id, &(masked.restore(formatted.trim_end_matches(';')) + ";"))?;
             let left = expected.differences(&*restore(id, live)?);
             Ok(left.into_iter().map(|difference| difference.property).collect::<HashSet<_>>())
         };
+        // Grants are several statements, which the model has put in one form already.
+        let formatted =
+            formatted.or_else(|| (id.kind == Kind::Grants.word()).then(|| masked.sql.clone()));
         let formatted =
             formatted.ok_or_else(|| "the server cannot parse its definition".to_owned());
         remaining.insert(id, formatted.and_then(|sql| compare(sql).map_err(|cause| cause.message)));

@@ -67,10 +67,12 @@ pub enum Kind {
     RowPolicy,
     Quota,
     SettingsProfile,
+    /// All that one user or role has been granted.
+    Grants,
 }
 
 /// Each kind's own word comes first.
-const KINDS: [(Kind, &[&str]); 11] = [
+const KINDS: [(Kind, &[&str]); 12] = [
     (Kind::Database, &["database"]),
     (Kind::Function, &["function"]),
     (Kind::Table, &["table", "tables"]),
@@ -82,6 +84,7 @@ const KINDS: [(Kind, &[&str]); 11] = [
     (Kind::RowPolicy, &["row policy", "policy"]),
     (Kind::Quota, &["quota"]),
     (Kind::SettingsProfile, &["settings profile", "profile"]),
+    (Kind::Grants, &["grants"]),
 ];
 
 impl Kind {

@@ -40,6 +40,13 @@ impl Topology {
         let mut body = Cursor::new(sql, &tokens);
         let head = Head::read(&mut body)?;
         let is_shared = head.verb != Verb::Insert && !head.temporary;
+        if let Some(at) = access_cluster_at(&head, body).filter(|_| self.cluster.is_some()) {
+            let clause = if body.holds("ON CLUSTER") { String::new() } else { self.on_cluster() };
+            return Ok(Rendered {
+                sql: edited(sql, vec![(at..at, clause)]),
+                reach: Reach::OnCluster,
+            });
+        }
         let Some(cluster_at) = head.cluster_at.clone().filter(|_| is_shared) else {
             return Ok(Rendered { sql: sql.to_owned(), reach: Reach::Local });
         };
@@ -97,6 +104,22 @@ impl Topology {
     }
 }
 
+/// Where `ON CLUSTER` goes in a statement about access: after `GRANT`, or after the names.
+fn access_cluster_at(head: &Head, mut body: Cursor) -> Option<usize> {
+    if matches!(head.verb, Verb::Grant | Verb::Revoke) {
+        return Some(body.read_to);
+    }
+    let kind = head.kind.filter(|kind| kind.is_access())?;
+    body.eat_any(&["IF NOT EXISTS", "IF EXISTS", "OR REPLACE"]);
+    loop {
+        body.take(1);
+        let is_table = kind == sql::Kind::RowPolicy && !body.at("ON CLUSTER") && body.eat("ON");
+        if !is_table && body.eat_any(&[",", "@", "."]).is_none() {
+            return Some(body.read_to);
+        }
+    }
+}
+
 pub(super) fn is_plain_merge_tree(engine: &str) -> bool {
     engine.ends_with("MergeTree")
         && !engine.starts_with("Replicated")
@@ -139,6 +162,14 @@ mod tests {
                 "CREATE TABLE t ON CLUSTER c (v UInt8) ENGINE = ReplicatedMergeTree({path}) ORDER BY v"
             ),
         );
+        for (written, rendered) in [
+            ("GRANT SELECT ON t TO r", "GRANT ON CLUSTER c SELECT ON t TO r"),
+            ("CREATE ROLE IF NOT EXISTS a, b", "CREATE ROLE IF NOT EXISTS a, b ON CLUSTER c"),
+            ("DROP ROW POLICY p ON d.t", "DROP ROW POLICY p ON d.t ON CLUSTER c"),
+            ("ALTER USER u ON CLUSTER other HOST ANY", "ALTER USER u ON CLUSTER other HOST ANY"),
+        ] {
+            renders("cluster:c", written, rendered);
+        }
         renders("cluster:c", "CREATE TABLE t AS u", "CREATE TABLE t ON CLUSTER c AS u");
         renders("cluster:c", "RENAME TABLE a TO b", "RENAME TABLE a TO b ON CLUSTER c");
         renders(

@@ -1,5 +1,6 @@
 //! The binary against real ClickHouse engines, one module per topic.
 
+mod access;
 mod backfills;
 mod changes;
 mod clusters;

@@ -3,6 +3,7 @@
 //! First all that adds, each object after what it needs; then all that takes away, in the other
 //! direction. So a materialized view always finds the columns that it reads and writes.
 
+mod access;
 mod columns;
 mod order;
 mod renames;
@@ -34,7 +35,18 @@ struct Writer<'a> {
 }
 
 pub fn between(old: &Model, new: &Model) -> Result<Diff> {
-    let mut diff = Diff::default();
+    let access = access::between(old, new, &Comparer::new(old, new));
+    let actions = |statements: Vec<String>| statements.into_iter().map(Action::statement);
+    let mut diff = without_access(
+        old,
+        new,
+        Diff { actions: actions(access.first).collect(), ..Diff::default() },
+    )?;
+    diff.actions.extend(actions(access.last));
+    Ok(diff)
+}
+
+fn without_access(old: &Model, new: &Model, mut diff: Diff) -> Result<Diff> {
     let old = &renames::apply(old, new, &mut diff)?;
     let comparer = &Comparer::new(old, new);
     let mut writer = Writer {
@@ -52,10 +64,15 @@ pub fn between(old: &Model, new: &Model) -> Result<Diff> {
         }
         None => true,
     };
-    let changed = new.objects.par_iter().filter(|(_, object)| differs(object));
+    let changed =
+        new.objects.par_iter().filter(|(_, object)| !object.kind.is_access() && differs(object));
     let changed: BTreeSet<_> = changed.map(|(key, _)| key.clone()).collect();
-    let mut gone: BTreeSet<_> =
-        old.objects.keys().filter(|key| new.get(key).is_none()).cloned().collect();
+    let mut gone: BTreeSet<_> = old
+        .objects
+        .keys()
+        .filter(|key| !key.space.is_access() && new.get(key).is_none())
+        .cloned()
+        .collect();
     if changed.is_empty() && gone.is_empty() {
         return Ok(writer.diff);
     }

@@ -11,8 +11,10 @@ use crate::sql::{Kind, Name, quote_ident};
 /// Writes the renames of objects, and returns `old` as they leave it.
 pub fn apply<'a>(old: &'a Model, new: &Model, diff: &mut Diff) -> Result<Cow<'a, Model>> {
     let mut now = Cow::Borrowed(old);
-    let mut open: Vec<_> =
-        new.objects().filter(|o| !o.previously.is_empty() && o.kind != Kind::Function).collect();
+    let mut open: Vec<_> = new
+        .objects()
+        .filter(|o| !o.previously.is_empty() && (o.kind.is_relation() || o.kind == Kind::Database))
+        .collect();
     let mut settled = BTreeSet::new();
     // One rename may free the name that another needs.
     loop {

@@ -8,6 +8,7 @@ pub mod table;
 pub mod view;
 
 use super::Object;
+use super::access::{entity, grants};
 use super::annotations::Annotations;
 use crate::sql::{Cursor, Head, Kind, Name, Parsed, Verb, balanced};
 
@@ -54,7 +55,10 @@ impl Object {
             Kind::Dictionary => dictionary::read(&mut object, body)?,
             Kind::View => view::read(&mut object, body, reading)?,
             Kind::MaterializedView => materialized_view::read(&mut object, body, reading)?,
-            _ => return Err(body.error(format!("yodel cannot keep a {kind} in a schema"))),
+            _ => {
+                entity::read_clauses(&mut object, body)?;
+                entity::forget_secret(&mut object);
+            }
         }
         body.expect_end()?;
         let was = reading.annotations.and_then(|comments| comments.object_was(&object.name));
@@ -66,12 +70,19 @@ impl Object {
     pub fn parse(definition: &str) -> Parsed<Self> {
         let tokens = balanced(definition)?;
         let mut all = Cursor::new(definition, &tokens);
+        if all.at_any(&["GRANT", "REVOKE"]) {
+            return grants::Grants::parse(definition)
+                .map(|(grants, grantee)| grants.into_object(&grantee));
+        }
         let mut body = all.take_until(|ahead| ahead.at(";"));
         all.eat(";");
         all.expect_end()?;
         let mut head = Head::read(&mut body)?;
-        let (Verb::Create, Some(kind), Some((name, _))) = (head.verb, head.kind, head.names.pop())
-        else {
+        let name = match head.kind.filter(|kind| kind.is_access()) {
+            Some(kind) => entity::read_names(kind, &mut body, "")?.pop(),
+            None => head.names.pop().map(|(name, _)| name),
+        };
+        let (Verb::Create, Some(kind), Some(name)) = (head.verb, head.kind, name) else {
             return Err(body.error("this is no CREATE statement"));
         };
         match Self::read(kind, name, &mut body, &Reading::default())? {
@@ -87,7 +98,11 @@ impl Object {
     }
 
     pub fn create(&self) -> String {
-        format!("CREATE {}", self.declaration())
+        match self.kind {
+            Kind::Grants => grants::definition(self),
+            kind if kind.is_access() => entity::definition(self),
+            _ => format!("CREATE {}", self.declaration()),
+        }
     }
 
     pub fn create_or_replace(&self) -> String {

@@ -1,5 +1,6 @@
 //! Runs a statement on the model as the server would, and says what it does to a live database.
 
+mod access;
 mod alter;
 mod alter_column;
 mod create;
@@ -102,6 +103,12 @@ impl Model {
             Verb::Drop | Verb::Detach if is_kept => self.remove(&mut statement),
             Verb::Rename | Verb::Exchange if is_kept => self.rename(&mut statement),
             Verb::Alter if is_kept => self.alter(&mut statement),
+            Verb::Grant | Verb::Revoke => self.access(&mut statement),
+            Verb::Create | Verb::Alter | Verb::Drop
+                if statement.head.kind.is_some_and(Kind::is_access) =>
+            {
+                self.access(&mut statement)
+            }
             _ => self.other(&mut statement),
         }?;
         let mut effect = statement.effect;

@@ -1,12 +1,12 @@
-//! Statements that leave the schema as it is: about rows, the session, access or the server.
+//! Statements that leave the schema as it is: about rows, the session or the server.
 
-use yodel_core::{Class, Hazard, ObjectId, Sending};
+use yodel_core::{Class, ObjectId, Sending};
 
-use super::judge::{lose, record};
-use super::{Fault, Ran, Statement, rules};
+use super::judge::lose;
+use super::{Fault, Ran, Statement};
 use crate::model::Model;
 use crate::model::storage::read_settings;
-use crate::sql::{Kind, Verb};
+use crate::sql::Verb;
 
 /// They change what a `CREATE` means, in ways that the model does not follow.
 const REDEFINING_SETTINGS: [&str; 2] = ["data_type_default_nullable", "default_table_engine"];
@@ -69,35 +69,8 @@ impl Model {
                     with `yodel new <name> --sql`";
                 return Err(Fault::new(0, message.to_owned()));
             }
-            _ => judge_access(statement),
+            _ => effect.opaque = true,
         }
         Ok(())
     }
-}
-
-fn judge_access(Statement { head, effect, .. }: &mut Statement) {
-    let rule = match (head.verb, head.kind) {
-        (Verb::Grant, _) => &rules::GRANT,
-        (Verb::Revoke, _) => &rules::REVOKE,
-        (Verb::Set, _) => &rules::USER,
-        (Verb::Create, Some(kind)) if kind.is_access() && !head.replaces => &rules::CREATE,
-        (Verb::Drop, Some(kind)) if kind.is_access() => &rules::DROP,
-        (_, Some(Kind::Role)) => &rules::ROLE,
-        (_, Some(Kind::User)) => &rules::USER,
-        (_, Some(Kind::RowPolicy)) => &rules::ROW_POLICY,
-        (_, Some(Kind::Quota)) => &rules::QUOTA,
-        (_, Some(Kind::SettingsProfile)) => &rules::PROFILE,
-        _ => return effect.opaque = true,
-    };
-    record(effect, rule);
-    let consequence = match (head.verb, head.kind) {
-        (_, Some(Kind::RowPolicy)) => "its users see other rows from then on",
-        (Verb::Revoke | Verb::Drop, _) => "queries that need what it takes away fail at once",
-        _ => return,
-    };
-    effect.hazards.push(Hazard {
-        rule: "ch-access",
-        consequence: consequence.to_owned(),
-        remedy: "check who relies on it before it runs".to_owned(),
-    });
 }

@@ -1,0 +1,259 @@
+//! All that one user or role has been granted, as the privileges in effect.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Target, grantees, privileges, skip_cluster};
+use crate::model::{Clause, Object};
+use crate::sql::{Cursor, Kind, Name, Parsed, balanced, quote_ident, split};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Held {
+    #[default]
+    Not,
+    Plainly,
+    /// With the grant or the admin option.
+    ToPassOn,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Right {
+    Privilege(String, Target),
+    Role(String),
+}
+
+/// A `GRANT` or a `REVOKE`.
+pub struct Regrant {
+    pub grantees: Vec<String>,
+    rights: Vec<Right>,
+    /// What is held at least after a grant, and at most after a revoke.
+    bound: Held,
+    pub is_revoke: bool,
+    replaces: bool,
+}
+
+impl Regrant {
+    /// From after the first word. `database` is where `USE` puts a table with none.
+    pub fn read(is_revoke: bool, cursor: &mut Cursor, database: &str) -> Parsed<Self> {
+        skip_cluster(cursor)?;
+        let mut is_option = cursor.eat_any(&["GRANT OPTION FOR", "ADMIN OPTION FOR"]).is_some();
+        let word = if is_revoke { "FROM" } else { "TO" };
+        let mut listed = cursor.take_until(|ahead| ahead.at(word));
+        cursor.expect(word)?;
+        if listed.at("CURRENT GRANTS") || cursor.at_any(&["ALL", "CURRENT_USER"]) {
+            return Err(cursor.error("yodel cannot tell what this grants, or to whom: name them"));
+        }
+        let rights = match listed.holds("ON") {
+            true => read_privileges(&mut listed, database)?,
+            false => grantees(&mut listed)?.into_iter().map(Right::Role).collect(),
+        };
+        listed.expect_end()?;
+        let (grantees, mut replaces) = (grantees(cursor)?, false);
+        while !cursor.is_empty() {
+            match cursor.eat_any(&["WITH GRANT OPTION", "WITH ADMIN OPTION", "WITH REPLACE OPTION"])
+            {
+                Some("WITH REPLACE OPTION") => replaces = true,
+                Some(_) => is_option = true,
+                None if cursor.at("ON CLUSTER") => skip_cluster(cursor)?,
+                None => cursor.expect_end()?,
+            }
+        }
+        let bound = match (is_revoke, is_option) {
+            (true, false) => Held::Not,
+            (false, true) => Held::ToPassOn,
+            _ => Held::Plainly,
+        };
+        Ok(Self { grantees, rights, bound, is_revoke, replaces })
+    }
+
+    pub fn takes_away(&self) -> bool {
+        self.is_revoke || self.replaces
+    }
+}
+
+/// `SELECT(a, b), INSERT ON t, SHOW ON db.*`.
+fn read_privileges(cursor: &mut Cursor, database: &str) -> Parsed<Vec<Right>> {
+    let mut rights = Vec::new();
+    while !cursor.is_empty() {
+        let items = cursor.take_until(|ahead| ahead.at("ON")).list();
+        cursor.expect("ON")?;
+        let mut target = Target::read(cursor)?;
+        target
+            .0
+            .first_mut()
+            .filter(|named| named.is_empty())
+            .into_iter()
+            .for_each(|named| database.clone_into(named));
+        for mut item in items {
+            let name = item.take_until(|ahead| ahead.at("(")).text();
+            let within =
+                |mut column: Cursor| Ok(Target([target.0.clone(), vec![column.path()?]].concat()));
+            let targets = match item.group() {
+                Some(columns) if target.0.len() == 2 => {
+                    columns.list().into_iter().map(within).collect::<Parsed<_>>()?
+                }
+                Some(columns) => return Err(columns.error("only a table has columns")),
+                None => vec![target.clone()],
+            };
+            item.expect_end()?;
+            for target in targets {
+                let leaves = privileges::expand(&name, target.0.len());
+                rights
+                    .extend(leaves.into_iter().map(|leaf| Right::Privilege(leaf, target.clone())));
+            }
+        }
+        cursor.eat(",");
+    }
+    Ok(rights)
+}
+
+/// An entry holds for all within its target, down to the next entry.
+#[derive(Clone, Debug, Default)]
+pub struct Grants(BTreeMap<Right, Held>);
+
+impl Grants {
+    pub fn of(object: Option<&Object>) -> Self {
+        let text = object.and_then(|object| object.get(Clause::Privileges)).unwrap_or_default();
+        Self::parse(text).map(|(grants, _)| grants).unwrap_or_default()
+    }
+
+    /// Statements that are all about one grantee, who is returned too.
+    pub fn parse(statements: &str) -> Parsed<(Self, String)> {
+        let (mut grants, mut grantee) = (Self::default(), String::new());
+        for statement in split(statements).into_iter().map(|range| &statements[range]) {
+            let tokens = balanced(statement)?;
+            let mut cursor = Cursor::new(statement, &tokens);
+            let verb = cursor
+                .eat_any(&["GRANT", "REVOKE"])
+                .ok_or_else(|| cursor.expected("GRANT or REVOKE"))?;
+            let regrant = Regrant::read(verb == "REVOKE", &mut cursor, "")?;
+            grants.apply(&regrant);
+            grantee.clone_from(&regrant.grantees[0]);
+        }
+        Ok((grants, grantee))
+    }
+
+    /// Its one clause is empty if nothing is granted.
+    pub fn into_object(self, grantee: &str) -> Object {
+        let mut object = Object::new(Kind::Grants, Name::bare(grantee));
+        let statements = Self::default().statements_to(&self, grantee).concat();
+        if !statements.is_empty() {
+            object.clauses.set(Clause::Privileges, statements.join(";\n"));
+        }
+        object
+    }
+
+    pub fn add_role(&mut self, role: String) {
+        self.set(&Right::Role(role), Held::Plainly, false);
+    }
+
+    pub fn apply(&mut self, regrant: &Regrant) {
+        if regrant.replaces {
+            let is_role = |right: &Right| matches!(right, Right::Role(_));
+            self.0.retain(|right, _| is_role(right) != regrant.rights.iter().any(is_role));
+        }
+        regrant.rights.iter().for_each(|right| self.set(right, regrant.bound, regrant.is_revoke));
+    }
+
+    fn held(&self, right: &Right) -> Held {
+        let Right::Privilege(name, Target(names)) = right else {
+            return self.0.get(right).copied().unwrap_or_default();
+        };
+        let widest = if privileges::reaches(name, names.len()) { 0 } else { names.len() };
+        let around = |depth: usize| {
+            self.0.get(&Right::Privilege(name.clone(), Target(names[..depth].to_vec())))
+        };
+        (widest..=names.len()).rev().find_map(around).copied().unwrap_or_default()
+    }
+
+    fn set(&mut self, right: &Right, bound: Held, is_revoke: bool) {
+        let bounded = |held: Held| if is_revoke { held.min(bound) } else { held.max(bound) };
+        self.0.insert(right.clone(), self.held(right));
+        let is_within = |other: &Right| match (right, other) {
+            (Right::Privilege(name, outer), Right::Privilege(same, inner)) => {
+                name == same && inner.0.starts_with(&outer.0)
+            }
+            _ => right == other,
+        };
+        self.0
+            .range_mut(right..)
+            .take_while(|(other, _)| is_within(other))
+            .for_each(|(_, held)| *held = bounded(*held));
+    }
+
+    /// The tables and columns that are named.
+    pub fn columns(&self) -> impl Iterator<Item = (Name, &str)> {
+        self.0.keys().filter_map(|right| match right {
+            Right::Privilege(_, Target(names)) if names.len() == 3 => {
+                Some((Name::new(&names[0], &names[1]), &*names[2]))
+            }
+            _ => None,
+        })
+    }
+
+    /// The revokes that can go first, and then the rest. A partial revoke follows its grant.
+    pub fn statements_to(mut self, goal: &Self, grantee: &str) -> [Vec<String>; 2] {
+        let depth = |right: &Right| {
+            if let Right::Privilege(_, target) = right { target.0.len() } else { 4 }
+        };
+        let rights: BTreeSet<_> = self.0.keys().chain(goal.0.keys()).cloned().collect();
+        [true, false].map(|only_revokes| {
+            let mut statements = Vec::new();
+            for level in 0..=4 {
+                let mut groups: BTreeMap<_, Vec<&Right>> = BTreeMap::new();
+                for right in rights.iter().filter(|right| depth(right) == level) {
+                    let (held, wanted) = (self.held(right), goal.held(right));
+                    if held > wanted || held < wanted && !only_revokes {
+                        self.set(right, wanted, held > wanted);
+                        let on = if let Right::Privilege(_, target) = right {
+                            Some(target.sql())
+                        } else {
+                            None
+                        };
+                        groups.entry((held < wanted, on, wanted)).or_default().push(right);
+                    }
+                }
+                statements.extend(groups.into_iter().map(|((gives, on, wanted), rights)| {
+                    statement(gives, &listed(&rights, level), on, wanted, &quote_ident(grantee))
+                }));
+            }
+            statements
+        })
+    }
+}
+
+fn listed(rights: &[&Right], depth: usize) -> String {
+    let (mut items, mut by_name) = (Vec::new(), BTreeMap::<&str, Vec<String>>::new());
+    for right in rights {
+        match right {
+            Right::Role(role) => items.push(quote_ident(role)),
+            Right::Privilege(name, target) => {
+                by_name.entry(name).or_default().extend(target.0.get(2).map(|c| quote_ident(c)))
+            }
+        }
+    }
+    match depth {
+        3 => items.extend(
+            by_name.iter().map(|(name, columns)| format!("{name}({})", columns.join(", "))),
+        ),
+        _ => items.extend(privileges::compress(by_name.into_keys().collect(), depth)),
+    }
+    items.join(", ")
+}
+
+fn statement(gives: bool, rights: &str, on: Option<String>, wanted: Held, grantee: &str) -> String {
+    let (option, on) = on.map_or(("ADMIN OPTION", String::new()), |target| {
+        ("GRANT OPTION", format!(" ON {target}"))
+    });
+    match (gives, wanted) {
+        (true, Held::ToPassOn) => format!("GRANT {rights}{on} TO {grantee} WITH {option}"),
+        (true, _) => format!("GRANT {rights}{on} TO {grantee}"),
+        (false, Held::Plainly) => format!("REVOKE {option} FOR {rights}{on} FROM {grantee}"),
+        (false, _) => format!("REVOKE {rights}{on} FROM {grantee}"),
+    }
+}
+
+/// A grantee with nothing still has a definition, so that a grant by hand is a change to it.
+pub fn definition(grants: &Object) -> String {
+    let nothing = || format!("REVOKE ALL ON *.* FROM {}", grants.name);
+    grants.get(Clause::Privileges).map_or_else(nothing, str::to_owned)
+}

@@ -1,0 +1,45 @@
+"""ClickHouse's HTTP interface, thinly, before an engine that has access control and no listener.
+
+Prints its port, and ends with its standard input. Of a request's settings it keeps only the database.
+"""
+
+import os
+import re
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+from chdb import _chdb
+
+engine = _chdb.connect(f"{sys.argv[1]}/data?config-file={sys.argv[1]}/config.xml")
+turn = threading.Lock()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        sql = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        database = parse_qs(urlsplit(self.path).query).get("database", ["default"])[0]
+        with turn:
+            try:
+                engine.query(f"USE `{database}`", "TabSeparated")
+                body, code = engine.query(sql, "TabSeparated").bytes(), None
+            except RuntimeError as error:
+                body, code = str(error).encode(), re.search(r"Code: (\d+)", str(error))[1]
+        self.send_response(500 if code else 200)
+        if code:
+            self.send_header("X-ClickHouse-Exception-Code", code)
+        self.send_header("Content-Length", len(body))
+        self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+print(server.server_port, flush=True)
+sys.stdin.read()
+os._exit(0)
