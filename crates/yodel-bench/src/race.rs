@@ -53,7 +53,8 @@ pub struct Standing {
 impl Bench {
     /// yodel comes first, and the others are compared with it.
     pub fn race(&self, mut contenders: Vec<Contender>) -> Vec<Standing> {
-        contenders.retain(|peer| !self.without.iter().any(|name| peer.name.eq_ignore_ascii_case(name)));
+        contenders
+            .retain(|peer| !self.without.iter().any(|name| peer.name.eq_ignore_ascii_case(name)));
         let mut samples = vec![Vec::<Sample>::new(); contenders.len()];
         for _ in 0..self.runs {
             for (place, (contender, taken)) in contenders.iter_mut().zip(&mut samples).enumerate() {

@@ -131,6 +131,11 @@ pub struct Effect {
     pub ungrants: Vec<ObjectId>,
 }
 
+impl Precheck {
+    /// Among `reads`: it reads the catalog, which any earlier step may change.
+    pub const CATALOG: &str = "the catalog";
+}
+
 impl Effect {
     pub fn is_destructive(&self) -> bool {
         self.loses.is_some()

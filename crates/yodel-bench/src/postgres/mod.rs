@@ -1,8 +1,8 @@
 //! The comparisons on PostgreSQL, and the server and schemas that they share.
 
 pub mod apply;
-pub mod gate;
 pub mod data;
+pub mod gate;
 pub mod lint;
 pub mod live;
 pub mod new;

@@ -7,6 +7,7 @@ use yodel_core::migration::{
 use yodel_core::{Action, Class, Definitions, Error, Place, Result, hash};
 
 use super::{Written, prove, refuse_stale_records, write_steps};
+use crate::lint::locate::{find_name, own_name};
 use crate::{Follower, Project};
 
 pub struct CheckpointOptions {
@@ -41,6 +42,9 @@ pub fn checkpoint(project: &Project, options: &CheckpointOptions) -> Result<Writ
         if !options.carry_rows {
             return Err(rows.refusal(&options.name));
         }
+        if let Some(reshaped) = rows.reshaped {
+            return Err(reshaped);
+        }
         actions.extend(rows.actions);
     }
     let steps = prove(&mut *schema, actions, &*goal)?;
@@ -58,6 +62,8 @@ pub fn checkpoint(project: &Project, options: &CheckpointOptions) -> Result<Writ
 struct RowChanges {
     first: Place,
     actions: Vec<Action>,
+    /// Why they would not give the same rows on the newest schema.
+    reshaped: Option<Error>,
 }
 
 impl RowChanges {
@@ -70,6 +76,9 @@ impl RowChanges {
         let mut follower = Follower::new(project.dialect, chain.recorded(start));
         let mut found: Option<Self> = None;
         for migration in &chain[start..] {
+            if let Some(rows) = found.as_mut().filter(|rows| rows.reshaped.is_none()) {
+                rows.reshaped = rows.outdated_by(migration, follower.recorded());
+            }
             let followed = follower.follow(migration)?;
             for (step, effect) in followed.script.steps.into_iter().zip(followed.effects) {
                 // A `DO` block may insert, but one that changed the schema cannot run again.
@@ -78,13 +87,39 @@ impl RowChanges {
                 if may_insert
                     || (found.is_some() && effect.classes.contains(&Class::Data) && !effect.opaque)
                 {
-                    let first =
-                        || Self { first: migration.sql.place(step.offset), actions: Vec::new() };
+                    let first = || Self {
+                        first: migration.sql.place(step.offset),
+                        actions: Vec::new(),
+                        reshaped: None,
+                    };
                     found.get_or_insert_with(first).actions.push(step.action);
                 }
             }
         }
         Ok(found)
+    }
+
+    /// A table may gain columns and constraints. Any other change may alter what a statement does.
+    fn outdated_by(&self, migration: &Migration, before: &Definitions) -> Option<Error> {
+        let lines = |sql: &str| -> Vec<String> {
+            sql.lines().map(|line| line.trim_end_matches(',').to_owned()).collect()
+        };
+        let statements: Vec<_> = self.actions.iter().flat_map(Action::statements).collect();
+        let (table, _) = migration.manifest.schema.iter().find(|(id, after)| {
+            let after = lines(after.as_deref().unwrap_or_default());
+            id.kind == "table"
+                && before
+                    .get(id)
+                    .is_some_and(|old| lines(old).iter().any(|line| !after.contains(line)))
+                && statements.iter().any(|sql| find_name(sql, &own_name(id)).is_some())
+        })?;
+        let message = format!(
+            "{} changed {table} after rows were put in, so the same statements may give other rows",
+            migration.id()
+        );
+        Some(Error::refused(message).at(self.first.clone()).hint(
+            "write the checkpoint with `--waive-rows`, then add the rows that are missing with `yodel new <name> --sql`",
+        ))
     }
 
     fn refusal(self, name: &str) -> Error {

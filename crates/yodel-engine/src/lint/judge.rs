@@ -228,7 +228,7 @@ fn hazards(step: &Step, effect: &Effect) -> Vec<(&'static LintRule, Error)> {
     }
     for check in &effect.prechecks {
         let outcome = if check.refuses { "refuse this step" } else { "show their number" };
-        let message = format!("{} make apply {outcome}: {}", check.counts, check.count_sql);
+        let message = format!("apply will {outcome} if it finds any {}", check.counts);
         let hint = format!("find them beforehand with: {}", check.rows_sql);
         tripped.push((&rules::DATA_DEPENDENT, Error::new(message).hint(hint)));
     }

@@ -3,7 +3,7 @@
 use yodel_core::ObjectId;
 
 /// `orders` of `public.orders`, `audit` of `audit on public.orders`, `add` of `public.add(int)`.
-pub(super) fn own_name(object: &ObjectId) -> String {
+pub(crate) fn own_name(object: &ObjectId) -> String {
     let (mut name, mut quoted) = (String::new(), false);
     for c in object.name.chars() {
         match c {
@@ -17,7 +17,7 @@ pub(super) fn own_name(object: &ObjectId) -> String {
 }
 
 /// Where `name` first stands as a whole word outside a `--` comment, in any letter case.
-pub(super) fn find_name(text: &str, name: &str) -> Option<usize> {
+pub(crate) fn find_name(text: &str, name: &str) -> Option<usize> {
     let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
     let mut start = 0;
     for line in text.split_inclusive('\n') {

@@ -5,7 +5,7 @@ mod explain;
 mod integrity;
 pub(crate) mod judge;
 mod levels;
-mod locate;
+pub(crate) mod locate;
 mod report;
 
 use std::collections::BTreeSet;

@@ -128,7 +128,10 @@ fn early_prechecks<'w>(
     for step in work.steps.iter().filter(|step| !step.is_done()) {
         for precheck in step.effect.prechecks.iter().filter(|precheck| precheck.refuses) {
             // A step that was left started may have run, and is settled before it is checked.
-            let waits = changed.affects(precheck) || step.state.has_footprint();
+            let reads_catalog = precheck.reads.iter().any(|read| read == Precheck::CATALOG);
+            let waits = changed.affects(precheck)
+                || (reads_catalog && changed.something)
+                || step.state.has_footprint();
             match (!waits).then(|| count(server, precheck)) {
                 Some(found) if found.is_ok() || !changed.something => {
                     judge(plan, work, step, precheck, found)?

@@ -60,7 +60,9 @@ pub fn safe_place(file: &Source, offset: usize) -> yodel_core::Place {
     let is_secret = |(at, word): (usize, &str)| {
         line[at + word.len()..].trim_start().starts_with(['\'', '=', '$', 'e'])
     };
-    if line.match_indices("password").any(is_secret) || line.contains("://") {
+    // The word may be the one that is misspelt.
+    let is_login = ["role ", "user "].iter().any(|word| line.contains(word)) && line.contains('\'');
+    if line.match_indices("password").any(is_secret) || is_login || line.contains("://") {
         place.excerpt.clear();
     }
     place

@@ -5,9 +5,9 @@ use yodel_testkit::{Project, Run};
 
 use crate::YODEL;
 
-const APPLY: [&str; 2] = ["apply", "dev"];
+pub const APPLY: [&str; 2] = ["apply", "dev"];
 
-fn applied(schema: &str, rows: &str) -> (Database<'static>, Project) {
+pub fn applied(schema: &str, rows: &str) -> (Database<'static>, Project) {
     let database = database();
     let project = database.project(YODEL, "");
     project.migrate_to("base", schema);

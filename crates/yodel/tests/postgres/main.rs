@@ -13,6 +13,7 @@ mod history;
 mod kills;
 mod lock_cases;
 mod locks;
+mod losses;
 mod manual;
 mod random;
 mod servers;

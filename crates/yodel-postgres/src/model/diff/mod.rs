@@ -11,6 +11,7 @@ mod operation;
 mod order;
 mod rebuild;
 mod renames;
+mod stale;
 mod tables;
 mod takedown;
 
@@ -38,6 +39,7 @@ pub fn between(from: &Model, to: &Model) -> Result<Diff> {
             break;
         }
         draft.rename()?;
+        draft.refuse_blocked_renames()?;
         let changed = draft.changed();
         let steps = plan(&draft.now.catalog, draft.target, &changed, &mut draft.diff.hints)?;
         let has_family = |catalog: &Catalog, key: &Key| {
@@ -71,6 +73,7 @@ pub fn between(from: &Model, to: &Model) -> Result<Diff> {
         }
         draft.follow()?;
     }
+    stale::refresh(&from.catalog, &to.catalog, &mut draft.diff);
     Ok(draft.diff)
 }
 

@@ -284,7 +284,10 @@ impl Planner<'_> {
         });
         operation =
             operation.bond(predecessor.then(|| namesakes(key))).needs([stage(&key.name, "name")]);
-        if predecessor && self.now.relation(&key.name).is_some_and(|old| old.key.kind != key.kind) {
+        if predecessor
+            && key.kind.space() == Kind::Table
+            && self.now.relation(&key.name).is_some_and(|old| old.key.kind != key.kind)
+        {
             self.hints.push(format!(
                 "{} becomes a {}, and whatever rows it holds are dropped",
                 key.name,

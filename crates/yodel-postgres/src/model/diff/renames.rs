@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use yodel_core::{Action, Result};
+use yodel_core::{Action, Error, Result};
 
 use super::Draft;
 use super::columns::renaming_not_null;
@@ -18,25 +18,61 @@ use crate::sql::quote_ident;
 
 type Pass = fn(&Catalog, &Catalog, &Object) -> Vec<String>;
 
+/// The first passes follow `-- previously:`.
+const HINTED_PASSES: usize = 2;
+
 impl Draft<'_> {
     pub(super) fn rename(&mut self) -> Result<()> {
         let mut changed = self.changed();
         let passes: [Pass; 4] = [object, members, followers, parents];
-        for pass in passes {
-            let before = self.diff.actions.len();
-            for new in changed.iter().filter_map(|key| self.target.get(key)) {
-                let statements = pass(&self.now.catalog, self.target, new);
-                if !statements.is_empty() {
-                    self.diff.actions.push(Action::Sql(statements));
-                    self.follow()?;
+        // One rename may free the name that another takes, so a pass goes on while it finds more.
+        let mut written = BTreeSet::new();
+        for (rank, pass) in passes.into_iter().enumerate() {
+            loop {
+                let before = self.diff.actions.len();
+                for new in changed.iter().filter_map(|key| self.target.get(key)) {
+                    let statements = pass(&self.now.catalog, self.target, new);
+                    if !statements.is_empty() && written.insert(statements.clone()) {
+                        self.diff.actions.push(Action::Sql(statements));
+                        self.follow()?;
+                    }
                 }
-            }
-            if self.diff.actions.len() > before {
+                if self.diff.actions.len() == before {
+                    break;
+                }
                 let renamed = self.now.progress.touched.iter().cloned().collect::<BTreeSet<_>>();
                 changed = &self.changed() | &renamed;
+                if rank >= HINTED_PASSES {
+                    break;
+                }
             }
         }
         Ok(())
+    }
+
+    /// Refuses a `-- previously:` whose new name is taken, since the old object would be dropped.
+    pub(super) fn refuse_blocked_renames(&self) -> Result<()> {
+        let (now, target) = (&self.now.catalog, self.target);
+        let blocked = target.objects().find_map(|new| {
+            let current = now.get(&new.key)?;
+            let old = new.previously.clone().0.map(|name| Key { name, ..new.key.clone() });
+            if let Some(old) = old.filter(|old| now.get(old).is_some() && target.get(old).is_none())
+            {
+                return Some((old.to_string(), new.key.name.to_string()));
+            }
+            let (before, after) = current.body.get::<Table>().zip(new.body.get::<Table>())?;
+            after.columns.iter().find_map(|(name, column)| {
+                let old = column.previously.as_ref()?;
+                let is_lost = before.columns.contains_key(old) && !after.columns.contains_key(old);
+                (is_lost && before.columns.contains_key(name))
+                    .then(|| (format!("column {old} of {}", new.key), name.clone()))
+            })
+        });
+        blocked.map_or(Ok(()), |(old, new)| {
+            Err(Error::refused(format!("{old} cannot be renamed to {new}, as that name is taken"))
+                .hint(format!("drop or rename the present {new} first, in a migration of its own"))
+                .hint("if the rename is long done, delete its `-- previously:`"))
+        })
     }
 }
 

@@ -401,7 +401,7 @@ impl Run<'_> {
             self.precheck(
                 &[],
                 format!(
-                    "role, {}, that the server lacks; create it there, or declare it",
+                    "role called {} that the server lacks and no file declares",
                     quote_ident(name)
                 ),
                 rows,

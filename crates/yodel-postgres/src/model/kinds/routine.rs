@@ -120,6 +120,13 @@ impl Routine {
         self.language == "sql"
     }
 
+    /// Whether results of `old` that the server has stored may differ from this one's.
+    pub fn outdates(&self, old: &Self) -> bool {
+        let volatility = self.attributes.get("volatility");
+        volatility.is_some_and(|word| word.eq_ignore_ascii_case("immutable"))
+            && self.source != old.source
+    }
+
     fn follow(&mut self, run: &Run, options: &[Node]) -> Ran {
         for option in each!(options, DefElem) {
             let value = option_value(option).unwrap_or_default().to_uppercase();

@@ -10,6 +10,7 @@ mod rows;
 pub mod rules;
 mod session;
 mod step;
+mod undeclared;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

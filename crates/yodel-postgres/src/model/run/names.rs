@@ -47,8 +47,9 @@ impl Run<'_> {
             return Ok(());
         }
         let path = self.model.session.search_path.iter().filter(|schema| *schema != PUBLIC);
-        let missing =
-            path.map(|schema| Name::bare(schema)).find(|name| self.catalog().find(Kind::Schema, name).is_none());
+        let missing = path
+            .map(|schema| Name::bare(schema))
+            .find(|name| self.catalog().find(Kind::Schema, name).is_none());
         missing.map_or(Ok(()), |name| Err(super::Refusal::missing("schema", &name)))
     }
 

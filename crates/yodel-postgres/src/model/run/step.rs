@@ -36,13 +36,15 @@ pub fn step(model: &mut Model, statements: &[String]) -> Result<Effect> {
         forgive_drops(model, &mut done);
         forgive_generated_columns(model, &mut done);
     }
-    model.progress.touched.extend(journal.into_iter().map(|(key, _)| key));
+    let dropped: Vec<_> = done.iter().flat_map(|one| one.dropped.clone()).collect();
     let sending = match done.iter().map(|one| one.effect.sending).collect::<Vec<_>>()[..] {
         [only] => only,
         _ => Sending::Normal,
     };
     let mut whole = Effect { sending, ..Effect::default() };
     done.into_iter().for_each(|one| whole.absorb(one.effect));
+    super::undeclared::check(&dropped, &journal, &mut whole);
+    model.progress.touched.extend(journal.into_iter().map(|(key, _)| key));
     note_scan_under_lock(&mut whole);
     note_dependents(&mut whole);
     if whole.rules.len() > 1 && whole.object.as_ref().is_some_and(|id| !whole.remakes.contains(id))

@@ -67,5 +67,19 @@ pub fn survey(live: &mut Live, job: &DataJob, receipts: &Receipts) -> Result<Sur
                 .hint("or limit the trigger with UPDATE OF, or write the change with `yodel new <name> --replace --in-place`"),
         );
     }
+    let query = format!(
+        "SELECT oid::regclass FROM pg_class WHERE oid IN ({tables}) AND row_security_active(oid)"
+    );
+    let hidden = live.session.read(&query)?.into_iter().flatten().next();
+    if let Some(row) = hidden.filter(|_| live.is_writer) {
+        survey.obstacles.push(
+            Error::refused(format!(
+                "row security would hide rows of {} from the step",
+                row.text(0)
+            ))
+            .hint("let the writer see them all: ALTER ROLE <writer> BYPASSRLS")
+            .hint("or write the change with `yodel new <name> --replace --in-place`"),
+        );
+    }
     Ok(survey)
 }

@@ -142,13 +142,20 @@ impl<'a> Run<'a> {
             Some(_) => self.typed_column(key, table, written)?,
             None => table.column(key, name)?.clone(),
         };
-        let mut pending = Vec::new();
+        let (mut pending, mut seen) = (Vec::new(), Vec::new());
         for (clause, text) in clauses_of(
             &written.constraints,
             written.coll_clause.as_deref(),
             self.text.at(location).item(),
         ) {
-            match clause.contype() {
+            let kind = clause.contype();
+            if let Some(both) = seen.iter().find_map(|earlier| conflict(*earlier, kind)) {
+                return Err(
+                    invalid(format!("column {} has {both}", quote_ident(name))).at(location)
+                );
+            }
+            seen.push(kind);
+            match kind {
                 ConstrType::ConstrNull => {}
                 ConstrType::ConstrNotnull => {
                     column.not_null = Some(NotNull {
@@ -418,5 +425,18 @@ impl Column {
     pub(super) fn set_compression(&mut self, written: &str) {
         self.compression =
             given(&quote_ident(written)).filter(|_| !["", "default"].contains(&written));
+    }
+}
+
+/// What is wrong with two clauses on one column.
+fn conflict(earlier: ConstrType, later: ConstrType) -> Option<&'static str> {
+    use ConstrType::{ConstrDefault, ConstrGenerated, ConstrIdentity, ConstrNotnull, ConstrNull};
+    let gives_value = |kind| matches!(kind, ConstrDefault | ConstrGenerated | ConstrIdentity);
+    match (earlier, later) {
+        (ConstrNull, ConstrNotnull) | (ConstrNotnull, ConstrNull) => Some("both NULL and NOT NULL"),
+        _ if gives_value(earlier) && gives_value(later) => {
+            Some("more than one DEFAULT or GENERATED")
+        }
+        _ => None,
     }
 }
