@@ -86,6 +86,8 @@ impl Work {
         for table in self.tables().into_iter().cloned().collect::<Vec<_>>() {
             self.switch.extend(self.dropping_trigger(&table));
         }
+        // The column's new default may name one.
+        self.switch.extend(rest.extract_if(.., |sql| sql.starts_with("CREATE SEQUENCE ")));
         for (column, shadow) in columns.iter().zip(self.shadows.clone()) {
             self.swap(column, &shadow, &bare.catalog, &after.catalog)?;
         }
@@ -216,6 +218,11 @@ impl Work {
                 name,
                 !has_identity && after.is_partitioned(&member),
             ));
+        }
+        if new.not_null.is_some() && after.is_partitioned(table) {
+            // The server numbers the name while a former partition still has it.
+            let usual = NotNull::default().name(table, name);
+            statements.push(renaming_not_null(&key, &[(format!("{usual}1"), usual)]));
         }
         if let Some(own) = new.not_null.as_ref().and_then(NotNull::own_name) {
             statements.push(renaming_not_null(
