@@ -189,6 +189,11 @@ impl Work {
             ["DROP DEFAULT", "DROP NOT NULL"]
                 .map(|change| format!("{} {change}", key.altering(name, false))),
         );
+        // A partition may hold a NOT NULL of its own, which would refuse rows after the switch.
+        let partitions = bare.family(table).into_iter().filter(|member| member != table);
+        statements.extend(
+            partitions.map(|member| format!("{} DROP NOT NULL", table_key(&member).altering(name, false))),
+        );
         statements
             .extend([key.renaming_column(name, &kept), key.renaming_column(&shadow.name, name)]);
         for member in after.family(table) {
@@ -218,11 +223,6 @@ impl Work {
                 name,
                 !has_identity && after.is_partitioned(&member),
             ));
-        }
-        if new.not_null.is_some() && after.is_partitioned(table) {
-            // The server numbers the name while a former partition still has it.
-            let usual = NotNull::default().name(table, name);
-            statements.push(renaming_not_null(&key, &[(format!("{usual}1"), usual)]));
         }
         if let Some(own) = new.not_null.as_ref().and_then(NotNull::own_name) {
             statements.push(renaming_not_null(
