@@ -51,6 +51,9 @@ impl Report for EmulatorReport {
         let EmulatorStatus { running, engine, url, data } = &self.status;
         match running {
             true => page.line(format_args!("{engine} is running at {url}")),
+            false if matches!(self.action, Action::Down) => {
+                page.line(format_args!("The emulator for {url} is stopped."))
+            }
             false => page.line(format_args!(
                 "The emulator for {url} is not running. Start it with: yodel emulator up"
             )),
