@@ -197,3 +197,26 @@ fn the_scheduled_job_starts_a_run_once_and_only_after_its_approval() {
     resume().says("already");
     assert_eq!(mock.calls("POST").len(), 1);
 }
+
+#[test]
+fn a_review_does_not_count_where_the_last_apply_needed_more() {
+    let shop = Shop::running(PROD_WAVE, "");
+    shop.configure(PROD_WAVE, super::REVIEWED);
+    shop.push();
+    shop.release("total", WITH_TOTAL);
+    shop.work.run(&["ledger", "record-plans"]).exits(0).says("Recorded for prod");
+    let commit = shop.work.git(&["rev-parse", "HEAD"]);
+    let mock = Mock::start(move |call| {
+        let pull = json!({
+            "number": 7, "head": { "sha": commit }, "merged_at": "2027", "merge_commit_sha": commit
+        });
+        let review = json!({ "user": { "id": 1, "login": "bob" }, "state": "APPROVED", "commit_id": commit });
+        match call.route.rsplit('/').next().unwrap() {
+            "pulls" => Reply::new(200, json!([pull])),
+            "reviews" => Reply::new(200, json!([review])),
+            _ => Reply::new(200, json!({ "permission": "write" })),
+        }
+    });
+    let apply = || job(&shop, &mock).run(&["apply", "prod"]);
+    shop.unchanged(apply).exits(3).says("needs an approval by a person");
+}
