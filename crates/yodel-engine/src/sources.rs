@@ -22,6 +22,10 @@ impl Project {
     }
 
     fn write_sources(&self) -> Result<()> {
+        // A source's command would run before the gate, so such a job takes the committed files.
+        if self.pipeline.holds_writer {
+            return Ok(());
+        }
         for (name, source) in &self.config.sources {
             let sql = self
                 .read_source(source)

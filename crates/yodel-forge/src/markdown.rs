@@ -54,7 +54,7 @@ fn span(text: &str) -> String {
 pub fn prose(text: impl Display) -> String {
     let text = one_line(text);
     let is_quoted = |index: usize| index % 2 == 1;
-    let pieces: Vec<_> = match text.matches('`').count() % 2 == 0 && !text.contains("``") {
+    let pieces: Vec<_> = match text.matches('`').count().is_multiple_of(2) && !text.contains("``") {
         true => text.split('`').collect(),
         false => vec![&text],
     };

@@ -46,6 +46,7 @@ impl ForgeFlags {
             None => Repository::find(&project.root).ok()?.branch(),
         };
         Pipeline {
+            holds_writer: runner.is_some(),
             job: runner.and_then(Runner::job),
             reviews: Some(Box::new(WhenAsked(self.clone(), project.root.clone()))),
             stand_down_for: stand_down.then(branch).flatten(),

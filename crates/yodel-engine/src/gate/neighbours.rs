@@ -10,14 +10,17 @@ use yodel_gate::Rules;
 use super::locked;
 use crate::Target;
 
+/// The name of another history, and the rules that it makes hold.
+type Stricter = Option<(String, Rules)>;
+
 /// By the environment's section, so that a set's tenants look once.
 #[derive(Default)]
-pub(super) struct Neighbours(Mutex<HashMap<String, Result<Option<(String, Rules)>>>>);
+pub(super) struct Neighbours(Mutex<HashMap<String, Result<Stricter>>>);
 
 impl Neighbours {
     /// For a history with no rows: another in the same database that remembers stricter rules
     /// than `own`, and `own` made as strict.
-    pub fn stricter(&self, target: &mut Target, own: &Rules) -> Result<Option<(String, Rules)>> {
+    pub fn stricter(&self, target: &mut Target, own: &Rules) -> Result<Stricter> {
         if target.history.last_seq > 0 {
             return Ok(None);
         }
@@ -26,8 +29,8 @@ impl Neighbours {
     }
 }
 
-fn find(target: &mut Target, own: &Rules) -> Result<Option<(String, Rules)>> {
-    let mut strictest: Option<(String, Rules)> = None;
+fn find(target: &mut Target, own: &Rules) -> Result<Stricter> {
+    let mut strictest: Stricter = None;
     let mut other = Environment { tenant: None, ..target.environment.clone() };
     let family = target.project.config.environment(other.section())?.history.clone() + "_";
     let mut seen_sibling = false;

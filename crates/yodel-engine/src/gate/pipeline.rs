@@ -13,6 +13,8 @@ use crate::{Project, Target, actor, tenants};
 /// The CI job that a command runs in, and its forge.
 #[derive(Default)]
 pub struct Pipeline {
+    /// Whether it is a CI job's apply, where the repository's changes meet the writer unwatched.
+    pub holds_writer: bool,
     pub job: Option<Job>,
     pub reviews: Option<Box<dyn Reviews + Send + Sync>>,
     /// The branch on which a newer commit makes this run needless.

@@ -232,7 +232,7 @@ fn step(review: &Review, work: &Work, step: &PlannedStep) -> String {
     }
     let (language, text) = match &step.action {
         Action::Sql(statements) => ("sql", ScriptWriter::statements(statements)),
-        Action::Data(data) => ("text", data.summary.clone()),
+        Action::Data(data) => ("text", data.description()),
     };
     let mut notes = plan::footprint(step, &review.sizes);
     let prechecks = step.effect.prechecks.iter().filter(|precheck| precheck.refuses);

@@ -198,7 +198,7 @@ fn steps(page: &mut Page, work: &Work, sizes: &BTreeMap<String, Size>) {
             Action::Sql(statements) => {
                 page.indented(INDENT, ScriptWriter::statements(statements).trim_end())
             }
-            Action::Data(data) => page.indented(INDENT, &data.description()),
+            Action::Data(data) => page.indented(INDENT, data.description()),
         }
         footprint(step, sizes).iter().for_each(|line| page.styled(FAINT, INDENT, line));
         for precheck in step.effect.prechecks.iter().filter(|precheck| precheck.refuses) {

@@ -314,3 +314,17 @@ fn applying_an_unmerged_migration_to_an_open_wave() {
     shop.publish();
     apply().exits(0);
 }
+
+#[test]
+fn running_a_command_as_a_schema_source() {
+    let shop = Shop::new("workflow = \"declarative\"", "");
+    let source = "sources.orm.command = 'touch ran; echo \"CREATE TABLE orders ();\"'";
+    shop.configure(&format!("workflow = \"declarative\"\n{source}"), "");
+    shop.work.run(&["plan", "prod"]).exits(0);
+    fs::remove_file(shop.work.path().join("ran")).unwrap();
+    shop.push();
+    let mut job = shop.job();
+    job.set_variable("GITLAB_CI", "true");
+    job.run(&["apply", "prod"]).exits(3).says(&shop.digest("prod"));
+    assert!(!job.path().join("ran").exists());
+}

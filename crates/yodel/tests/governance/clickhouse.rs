@@ -48,7 +48,13 @@ fn each_tenant_gets_the_schema_whether_or_not_it_names_its_database() {
         project.run(&["apply", "dev"]).exits(3).says("For 2 tenants");
         project.approve("dev");
         project.run(&["apply", "dev"]).exits(0).says("2 tenants applied");
+        let rebuilt = project.migrate_to("sorted", &schema.replace("BY id", "BY (app, id)"));
+        assert!(project.sql_of(&rebuilt).contains("yodel:step"));
+        project.approve("dev");
+        project.run(&["apply", "dev"]).exits(0).says("2 tenants applied");
         for name in &names {
+            let created = database.value(&format!("SHOW CREATE TABLE `{name}`.events"));
+            assert!(created.contains("ORDER BY (app, id)"), "{created}");
             assert_eq!(database.value(&format!("SELECT * FROM `{name}`.seen")), "1|app.events");
         }
         assert_eq!(database.value("EXISTS TABLE events"), "0");
