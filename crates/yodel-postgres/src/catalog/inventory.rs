@@ -96,6 +96,11 @@ impl Relation {
 impl Inventory {
     pub fn take(session: &mut Session, scope: &Scope, history: &str) -> Result<Self, Failure> {
         let in_scope = in_scope(scope, history);
+        // No catalog has an index by schema, and a database may hold thousands of schemas.
+        let residents = format!(
+            "SELECT classid, objid FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass \
+             AND refobjid = ANY (ARRAY(SELECT oid FROM pg_namespace WHERE {in_scope})) OFFSET 0"
+        );
         let queries = [
             SETTINGS.to_owned(),
             format!(
@@ -103,8 +108,8 @@ impl Inventory {
                  WHERE classid = n.tableoid AND objid = n.oid AND deptype = 'e') \
                  FROM pg_namespace n WHERE {in_scope}"
             ),
-            include_str!("queries/relations.sql").replace("{in_scope}", &in_scope),
-            Kind::census(),
+            include_str!("queries/relations.sql").replace("{residents}", &residents),
+            Kind::census(&residents),
         ];
         let mut results = session.query_each(&queries.join(";\n"))?.into_iter();
         let mut next = || results.next().unwrap_or_default();

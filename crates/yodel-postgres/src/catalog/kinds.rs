@@ -57,9 +57,9 @@ pub static KINDS: &[Kind] = &[
     kind!("enum", "pg_type", "typname").within("typnamespace").only("typtype = 'e'"),
     kind!("range", "pg_type", "typname").within("typnamespace").only("typtype = 'r'"),
     kind!("domain", "pg_type", "typname").within("typnamespace").only("typtype = 'd'"),
-    kind!("composite", "pg_type", "typname")
-        .within("typnamespace")
-        .only("(typrelid IN (SELECT oid FROM pg_class WHERE relkind = 'c')) IS TRUE"),
+    kind!("composite", "pg_type", "typname").within("typnamespace").only(
+        "typtype = 'c' AND (typrelid IN (SELECT oid FROM pg_class WHERE relkind = 'c')) IS TRUE",
+    ),
     kind!("base_type", "pg_type", "typname")
         .within("typnamespace")
         .only("(typtype = 'b' AND typarray <> 0 OR NOT typisdefined)"),
@@ -114,13 +114,22 @@ impl Kind {
     }
 
     /// Finds the positions in [`KINDS`] that are in use. Planning a query costs more than this.
-    pub fn census() -> String {
+    /// `residents` is a query of what lives in the schemas in scope.
+    pub fn census(residents: &str) -> String {
         let probe = |(position, Self { catalog, filter, .. }): (usize, &Self)| {
+            let among = match *catalog {
+                // These two grow with every schema.
+                "pg_type" | "pg_proc" => &format!(
+                    "oid = ANY (ARRAY(SELECT objid FROM r WHERE classid = '{catalog}'::regclass))"
+                ),
+                _ => IS_NEW,
+            };
             format!(
-                "SELECT {position} WHERE EXISTS (SELECT FROM {catalog} WHERE {IS_NEW} AND {filter})"
+                "SELECT {position} WHERE EXISTS (SELECT FROM {catalog} WHERE {among} AND {filter})"
             )
         };
-        KINDS.iter().enumerate().map(probe).collect::<Vec<_>>().join(" UNION ALL ")
+        let probes: Vec<_> = KINDS.iter().enumerate().map(probe).collect();
+        format!("WITH r AS ({residents}) {}", probes.join(" UNION ALL "))
     }
 
     /// `namespaces` and `tables` are arrays of the oids in scope.

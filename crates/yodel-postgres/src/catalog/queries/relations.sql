@@ -20,4 +20,4 @@ SELECT c.oid, c.relnamespace, c.relname, c.relkind, c.relpersistence = 'u',
   c.relrowsecurity, c.relforcerowsecurity, c.relreplident
 FROM pg_class c
 WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm', 'S')
-  AND (c.relnamespace IN (SELECT oid FROM pg_namespace WHERE {in_scope})) IS TRUE
+  AND c.oid = ANY (ARRAY(SELECT objid FROM ({residents}) r WHERE classid = 'pg_class'::regclass))
