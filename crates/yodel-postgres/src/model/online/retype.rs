@@ -192,7 +192,9 @@ impl Work {
         // A partition may hold a NOT NULL of its own, which would refuse rows after the switch.
         let partitions = bare.family(table).into_iter().filter(|member| member != table);
         statements.extend(
-            partitions.map(|member| format!("{} DROP NOT NULL", table_key(&member).altering(name, false))),
+            partitions.map(|member| {
+                format!("{} DROP NOT NULL", table_key(&member).altering(name, false))
+            }),
         );
         statements
             .extend([key.renaming_column(name, &kept), key.renaming_column(&shadow.name, name)]);
