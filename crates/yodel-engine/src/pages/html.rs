@@ -21,7 +21,7 @@ pub fn anchor(object: &ObjectId) -> String {
     let name = if is_plain {
         object.name.clone()
     } else {
-        hash::short(&hash::of_bytes(&object.name)).to_owned()
+        hash::short(&hash::of_bytes(object.name.as_bytes())).to_owned()
     };
     format!("{}-{name}", object.kind.replace(' ', "-"))
 }

@@ -84,9 +84,24 @@ fn there_and_back(server: &Server, sides: &[String; 2]) -> Verdict {
     )
 }
 
+/// Its sides differ only in how the partitions came about. 18 then makes up other names for
+/// their NOT NULLs, and refuses to rename them.
+const ATTACHED_OR_CREATED: &str = "create_table__issue_495_partition_constraint_convergence";
+
+fn only_names_differ(cause: &str) -> bool {
+    let words = |part: usize| -> Vec<_> {
+        let dump = cause.split("\n--- ").nth(part).unwrap_or_default().split_whitespace().skip(1);
+        dump.filter(|word| *word != "CONSTRAINT" && !word.ends_with("_not_null")).collect()
+    };
+    cause.contains("the dumps differ") && words(1) == words(2)
+}
+
 #[test]
 fn each_pair_migrates_both_ways_on_18() {
-    check_all(&pairs(), |pair| there_and_back(server_of(18), &sides(pair)));
+    check_all(&pairs(), |pair| match there_and_back(server_of(18), &sides(pair)) {
+        Err(cause) if pair.ends_with(ATTACHED_OR_CREATED) && only_names_differ(&cause) => Ok(()),
+        verdict => verdict,
+    });
 }
 
 #[test]

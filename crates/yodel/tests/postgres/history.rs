@@ -107,7 +107,10 @@ fn a_reader_needs_only_the_grants_that_yodel_names() {
     project.run(&["apply", "dev", "--plan"]).says(digest.trim());
 
     let as_reader = config.replace(&database.url_as(&writer), &database.url_as(&reader));
-    project.write("yodel.toml", as_reader);
+    project.write("yodel.toml", &as_reader);
+    project.run(&APPLY).exits(4).says("are one user");
+    let alone = as_reader.lines().filter(|line| !line.starts_with("reader."));
+    project.write("yodel.toml", alone.collect::<Vec<_>>().join("\n").replace("writer.url", "url"));
     project.run(&APPLY).exits(1).says("is read-only");
     project.write("yodel.toml", config);
     project.run(&APPLY).exits(0).says(digest.trim());

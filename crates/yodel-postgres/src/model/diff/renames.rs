@@ -241,5 +241,15 @@ fn parents(now: &Catalog, _: &Catalog, new: &Object) -> Vec<String> {
     };
     let untyped = (before.of_type.is_some() && before.of_type != after.of_type)
         .then(|| format!("ALTER {} NOT OF", key.sql()));
-    before.parents[kept..].iter().map(leave).chain(untyped).collect()
+    // Only while a table stands alone can its NOT NULLs take the names that it will need.
+    let moves = |from: &Table, to: &Table| from.bound.is_some() && to.parents.is_empty();
+    let is_freed = key.kind == Kind::Table && (moves(before, after) || moves(after, before));
+    let names = before.columns.iter().filter(|_| is_freed).filter_map(|(name, column)| {
+        let (old, new) =
+            column.not_null.as_ref().zip(after.columns.get(name)?.not_null.as_ref())?;
+        Some((old.name(&key.name, name), new.name(&key.name, name))).filter(|(old, new)| old != new)
+    });
+    let names: Vec<_> = names.collect();
+    let renamed = (!names.is_empty()).then(|| renaming_not_null(key, &names));
+    before.parents[kept..].iter().map(leave).chain(untyped).chain(renamed).collect()
 }

@@ -238,9 +238,9 @@ impl Run<'_> {
             .map(|member| self.qualified(Code::after(MEMBER, member.text())))
             .collect();
         required(members.first())?;
-        self.edit(
+        self.set(
             &Key::detailed(Kind::OperatorFamily, name, &statement.amname),
-            |_, family: &mut Verbatim| Ok(family.clauses.extend(members)),
+            |family: &mut Verbatim| family.clauses.extend(members),
         )
     }
 }

@@ -126,6 +126,9 @@ impl Work {
             column.using.as_ref().map_or_else(|| name.to_string(), |using| format!("({using})"));
         let conversion = Conversion::between((&old.data_type, before), (&new.data_type, after));
         let misfits = conversion.misfits(&name).filter(|_| !is_custom && !conversion.fits());
+        if misfits.as_ref().is_some_and(|misfits| misfits.contains("SELECT ")) {
+            return Err(unfit("no constraint can keep out an array's elements that do not fit"));
+        }
         let is_number = |column: &Column| {
             matches!(column.data_type.built_in(), Some("int2" | "int4" | "int8" | "numeric"))
         };
