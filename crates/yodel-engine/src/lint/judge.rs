@@ -230,7 +230,8 @@ fn hazards(step: &Step, effect: &Effect) -> Vec<(&'static LintRule, Error)> {
         let outcome = if check.refuses { "refuse this step" } else { "show their number" };
         let message = format!("apply will {outcome} if it finds any {}", check.counts);
         let hint = format!("find them beforehand with: {}", check.rows_sql);
-        tripped.push((&rules::DATA_DEPENDENT, Error::new(message).hint(hint)));
+        let count = format!("it counts them with: {}", check.count_sql);
+        tripped.push((&rules::DATA_DEPENDENT, Error::new(message).hint(count).hint(hint)));
     }
     if let Some(step) = step.action.data_step().filter(|step| !step.kind.is_runnable()) {
         let what = if step.kind == DataStepKind::Manual { "manual step" } else { "data step" };
