@@ -2,6 +2,7 @@
 //!
 //! To add a comparison, write a module with a [`Comparison`], and list it in [`COMPARISONS`].
 
+mod clickhouse;
 mod migrations;
 mod peers;
 mod postgres;
@@ -27,6 +28,10 @@ const COMPARISONS: &[Comparison] = &[
     postgres::gate::LEDGER,
     postgres::data::BACKFILL,
     postgres::data::STALL,
+    clickhouse::APPLY,
+    clickhouse::NEW,
+    clickhouse::DRIFT,
+    clickhouse::REBUILD,
 ];
 
 pub struct Comparison {

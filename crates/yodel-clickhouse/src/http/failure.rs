@@ -18,6 +18,7 @@ pub mod code {
     pub const QUERY_WAS_CANCELLED: u32 = 394;
     pub const ACCESS_DENIED: u32 = 497;
     pub const AUTHENTICATION_FAILED: u32 = 516;
+    pub const NOTHING_TO_KILL: u32 = 785;
     pub const KEEPER_EXCEPTION: u32 = 999;
 }
 

@@ -45,6 +45,9 @@ impl Part {
             [.., word, _] if word.is("AFTER") && kind != CONSTRAINT => cursor.rest.len() - 2,
             all => all.len(),
         };
+        if kind == CONSTRAINT && !cursor.at_any(&["CHECK", "ASSUME"]) {
+            return Err(cursor.expected("CHECK or ASSUME"));
+        }
         match cursor.take(length) {
             body if body.is_empty() => Err(cursor.expected("a definition")),
             body => Ok(Self { kind, name, body: body.text() }),

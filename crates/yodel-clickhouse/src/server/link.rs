@@ -7,7 +7,7 @@ use yodel_core::{Dialect, Error, Result};
 
 use super::lock::Lease;
 use super::session::Parameters;
-use crate::http::{Answer, Client, Failure, Record};
+use crate::http::{Answer, Client, Failure, Record, code};
 use crate::sql::{Name, edited, quote_literal, references};
 use crate::topology::{Answers, Kind, Portable, Reach, Topology};
 
@@ -44,6 +44,14 @@ impl Link {
     pub fn read_with(&self, sql: &str, parameters: &Parameters) -> Answer {
         self.check_lock().map_err(Failure::Unsent)?;
         self.client.within(PATIENCE).query_with(sql, parameters.pairs())
+    }
+
+    /// Sends a `KILL`. Newer servers fail one that finds nothing, as when the query has just ended.
+    pub fn kill(&self, sql: &str, parameters: &Parameters) -> Result<()> {
+        match self.read_with(sql, parameters) {
+            Err(failure) if !failure.is(&[code::NOTHING_TO_KILL]) => Err(failure.into()),
+            _ => Ok(()),
+        }
     }
 
     /// Runs a `SELECT` on every server of the cluster, or on the only one. A host that cannot be

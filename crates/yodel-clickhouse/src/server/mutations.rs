@@ -97,7 +97,7 @@ pub fn kill_own(link: &Link, table: &Name, mutations: &[Mutation]) -> Result<()>
     let ids: Vec<_> = own.filter(|id| !is_shared(id)).collect();
     if !ids.is_empty() {
         let parameters = link.awaiting_hosts(link.timeouts.statement);
-        link.read_with(&kill_statement(link, table, ids), &parameters)?;
+        link.kill(&kill_statement(link, table, ids), &parameters)?;
     }
     Ok(())
 }

@@ -120,8 +120,8 @@ impl Step<'_> {
 
     /// Fails if the statement has a mutation, which a cancel cannot simply take back.
     fn cancel(&self, reason: &Error) -> Result<()> {
-        self.link
-            .read(&format!("KILL QUERY WHERE query_id = {}", quote_literal(&self.query_id)))?;
+        let kill = format!("KILL QUERY WHERE query_id = {}", quote_literal(&self.query_id));
+        self.link.kill(&kill, &Parameters::default())?;
         let mutations = self.mutations()?;
         let own = mutations.iter().find(|mutation| mutation.is_own && !mutation.is_done);
         let (Some(own), Some(table)) = (own, self.trace.mutable()) else { return Ok(()) };

@@ -11,7 +11,7 @@ const DRIFT: [&str; 2] = ["drift", "dev"];
 const TABLES: &str = "CREATE TABLE events (id UInt8, kind String, secret_note String) ORDER BY id;
 CREATE TABLE other (id UInt8) ORDER BY id;\n";
 
-const VERSIONS: [&str; 3] = [
+pub const VERSIONS: [&str; 3] = [
     "CREATE SETTINGS PROFILE modest SETTINGS max_memory_usage = '1G' READONLY;
      CREATE ROLE readers SETTINGS max_threads = 4;
      CREATE USER app NOT IDENTIFIED HOST IP '127.0.0.1' DEFAULT ROLE readers SETTINGS PROFILE 'modest';

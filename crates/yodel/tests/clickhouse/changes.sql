@@ -346,3 +346,31 @@ INSERT INTO a VALUES (1, 'kept');
 -- steps: CH230 metadata, CH212 metadata, CH201 metadata, CH204 metadata, CH200 create, CH250 drop destructive
 -- SELECT text FROM c gives kept
 -- one way
+
+-- case: rebuild of a table that a schedule fills
+CREATE TABLE a (id UInt64) ORDER BY id;
+- CREATE TABLE z (id UInt64, k Int8) ORDER BY id;
++ CREATE TABLE z (id UInt64, k Int8) ORDER BY (k, id);
+CREATE MATERIALIZED VIEW m REFRESH EVERY 1 YEAR APPEND TO z EMPTY AS SELECT id FROM a;
+INSERT INTO z VALUES (1, 1);
+-- steps: CH250 drop, CH220 rebuild, CH200 create
+
+-- case: rebuild with columns of many types, a projection and a TTL
+CREATE TABLE t (id UInt64, k Int8, j JSON, d Dynamic, m Map(String, Nullable(UInt8)), n Nested(a Int8), s AggregateFunction(uniq, UInt64), at Date DEFAULT today(), PROJECTION p (SELECT id ORDER BY at), CONSTRAINT c CHECK id > 0)
+- ORDER BY id
++ ORDER BY (k, id)
+TTL at + INTERVAL 1 YEAR;
+INSERT INTO t (id, j, d, m, `n.a`, s) SELECT number + 1, '{"a": 1}', number, map('a', NULL), [1], initializeAggregation('uniqState', number) FROM numbers(3);
+-- steps: CH220 rebuild
+-- SELECT uniqMerge(s), any(toString(j)) FROM t gives 3|{"a":1}
+
+-- case: syntax that the server rewrites
+CREATE TABLE t (id UInt64, s String, at DateTime('UTC'), tags Array(String), p Tuple(a Int8, b String)) ORDER BY id;
++ CREATE TABLE `odd name` ("index" INT UNSIGNED NOT NULL DEFAULT -1 + 2, ttl DateTime64 DEFAULT now(), comment VARCHAR(9) DEFAULT '' COMMENT 'a\'b', e Enum8('b' = 2, 'a' = -1) DEFAULT 'a', d DECIMAL(9,2) DEFAULT 1.50, x UInt8 DEFAULT CAST(1 AS UInt8) BETWEEN 0 AND 1, f Float64 DEFAULT 1e3, q Array(UInt8) DEFAULT [1, 2]::Array(UInt8), u UUID DEFAULT generateUUIDv4(), INDEX i lower(comment) TYPE ngrambf_v1(3, 256, 2, 0) GRANULARITY 4) ENGINE ReplacingMergeTree(ttl) PARTITION BY (toYYYYMM(ttl)) ORDER BY ("index", comment) TTL toDateTime(ttl) + INTERVAL '1' YEAR DELETE WHERE x = 1, toDateTime(ttl) + interval 2 year;
++ CREATE TABLE rolled (k UInt8, at Date, n UInt64) ORDER BY (k, at) TTL at + INTERVAL 1 YEAR GROUP BY k SET n = sum(n), at = max(at);
++ CREATE TABLE lookup (id UInt64, s String) ENGINE = Join(ANY, LEFT, id); CREATE TABLE buffered AS t ENGINE = Buffer(currentDatabase(), t, 1, 10, 100, 10, 100, 10, 100);
++ CREATE VIEW a AS WITH recent AS (select * from t where at > now() - interval '1 day'), 5 AS five SELECT r.id, five, COUNT(DISTINCT s) c, row_number() over (partition by id order by id desc rows between unbounded preceding and current row) n FROM recent r GROUP BY ALL HAVING c > 0 ORDER BY id ASC NULLS LAST LIMIT 2, 10;
++ CREATE VIEW b AS SELECT trim(BOTH ' ' FROM s) AS w, substring(s FROM 1 FOR 2) AS x, position('a' IN s) AS y, dateDiff('day', at, now()) AS z, DATE_ADD(DAY, 1, at) AS d, EXTRACT(MONTH FROM at) AS m, CASE s WHEN 'a' THEN 1 END AS c, p.a AS pa, tags[1] AS tag, s || 'x' || 'y' AS j, id IN (1, 2) AS i, NOT s LIKE 'a%' AS l, DATE '2020-01-01' AS day, joinGet(lookup, 's', id) AS g FROM t;
++ CREATE VIEW c AS SELECT t.id AS id, tag FROM t LEFT OUTER JOIN (SELECT id FROM t) AS u USING id LEFT ARRAY JOIN tags AS tag WHERE t.id NOT IN (SELECT id FROM t) AND EXISTS (SELECT 1) UNION ALL SELECT sumIf(id, id > 1), toString(quantile(0.5)(id)) FROM t SETTINGS max_threads = 1;
++ CREATE MATERIALIZED VIEW m ENGINE = AggregatingMergeTree() PARTITION BY toYYYYMM(day) ORDER BY day AS SELECT toDate(at) day, uniqState(s) users FROM t GROUP BY day;
+-- steps: CH200 create, CH200 create, CH200 create, CH200 create, CH200 create, CH200 create, CH200 create, CH200 create

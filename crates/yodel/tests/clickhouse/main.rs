@@ -8,6 +8,7 @@ mod connections;
 mod drift;
 mod emulator;
 mod engines;
+mod files;
 mod kills;
 mod locks;
 mod losses;
@@ -16,5 +17,6 @@ mod random;
 mod rebuild_refusals;
 mod rebuilds;
 mod runs;
+mod team;
 
 const YODEL: &str = env!("CARGO_BIN_EXE_yodel");

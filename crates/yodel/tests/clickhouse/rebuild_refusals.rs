@@ -1,6 +1,6 @@
 //! What stops a rebuild with nothing lost, and what it leaves for cleanup.
 
-use yodel_testkit::clickhouse::Passage;
+use yodel_testkit::clickhouse::{AccessServer, Passage};
 use yodel_testkit::{Project, Run};
 
 use crate::rebuilds::*;
@@ -162,4 +162,73 @@ fn an_old_table_is_kept_and_never_dropped_with_a_row_that_was_not_copied() {
     cleanup(&scene.project, &["--now", &old[1]]).exits(0);
     assert_eq!(working_tables(&scene), old[..1]);
     assert_eq!(scene.database.value("SELECT count() FROM t"), "3000");
+}
+
+/// Leaves what a server leaves that dies inside a `MOVE`: rows in both tables, and another start time.
+fn tear_the_move(scene: &Scene, into: &str) {
+    let stage = working_tables(scene).into_iter().find(|name| name.ends_with("_stage")).unwrap();
+    scene.database.execute(&format!("INSERT INTO {into} SELECT * FROM {stage}"));
+    scene.database.execute(&format!(
+        "ALTER TABLE {}.receipts UPDATE body = replaceRegexpOne(body, '\"boot\":[0-9]+', '\"boot\":1') WHERE 1",
+        scene.database.history()
+    ));
+}
+
+#[test]
+fn a_move_that_a_restart_tore_doubles_nothing() {
+    let scene = Scene::new(SUMMING);
+    assert!(scene.kill_before(0, |request| request.sql.contains("MOVE PARTITION")));
+    tear_the_move(&scene, working_tables(&scene).iter().min().unwrap());
+    scene.project.run(&APPLY).exits(0);
+    scene.has_every_row_once();
+}
+
+#[test]
+fn a_move_that_a_restart_tore_after_the_swap_stops_the_step() {
+    let scene = Scene::new(PLAIN);
+    let (application, mut has_swapped) = (scene.database.clone(), false);
+    scene.tap.decide(move |request| {
+        if request.sql.starts_with("EXCHANGE") {
+            application.execute("INSERT INTO t VALUES (1, 0, '2020-01-01', 1)");
+            has_swapped = true;
+        }
+        if has_swapped && request.sql.contains("MOVE PARTITION") {
+            Passage::Held
+        } else {
+            Passage::Through
+        }
+    });
+    assert!(scene.tap.kill_when_held(scene.project.start(&APPLY)));
+    tear_the_move(&scene, "t");
+    let run = resume(&scene.database, &scene.project).exits(4).says("may be in both");
+    scene.database.execute(named_statement(&run, "run `").split('`').next().unwrap());
+    scene.project.run(&APPLY).exits(0);
+    assert_eq!(scene.database.value("SELECT count() FROM t WHERE id = 1"), "1");
+}
+
+#[test]
+fn held_merges_are_let_go_before_the_writers_would_be_refused() {
+    let scene = Scene::new(SUMMING);
+    let many_parts = "INSERT INTO t SELECT number, 0, '2020-01-01', 1 FROM numbers(910) \
+        SETTINGS max_block_size = 1, min_insert_block_size_rows = 1";
+    interfere(&scene, "TRUNCATE", many_parts);
+    scene.project.run(&APPLY).exits(1).says("over 900 parts");
+    assert!(!scene.database.value("SHOW CREATE t").contains("max_bytes_to_merge"));
+    assert_eq!(scene.sorting_key(), OLD_KEY);
+}
+
+#[test]
+fn rows_that_a_policy_hides_stop_a_rebuild_and_deleted_ones_do_not() {
+    let server = AccessServer::start(crate::YODEL);
+    let (database, project) = (&server.database, server.database.project(""));
+    project.migrate_to("first", "CREATE TABLE t (id UInt8, k UInt8) ORDER BY id");
+    project.run(&APPLY).exits(0);
+    database.execute("INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)");
+    database.execute("DELETE FROM t WHERE id = 3");
+    database.execute("CREATE ROW POLICY p ON t USING id = 1 TO ALL");
+    project.migrate_to("key", "CREATE TABLE t (id UInt8, k UInt8) ORDER BY k");
+    project.run(&APPLY).exits(4).says("cannot read every row");
+    database.execute("DROP ROW POLICY p ON t");
+    project.run(&APPLY).exits(0);
+    assert_eq!(database.rows("SELECT id FROM t ORDER BY id"), ["1", "2"]);
 }

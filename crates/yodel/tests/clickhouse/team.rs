@@ -3,7 +3,7 @@ mod model;
 
 use yodel_testkit::clickhouse::database;
 
-const YODEL: &str = env!("CARGO_BIN_EXE_yodel");
+use crate::YODEL;
 
 #[test]
 fn any_sequence_of_work_ends_at_the_declared_schema() {

@@ -68,10 +68,8 @@ impl Worker<'_> {
                 verdict = verdict.and_then(|()| meanwhile());
             }
             if verdict.is_err() {
-                self.link.read(&format!(
-                    "KILL QUERY WHERE query_id = {} SYNC",
-                    quote_literal(&query_id)
-                ))?;
+                let kill = format!("KILL QUERY WHERE query_id = {} SYNC", quote_literal(&query_id));
+                self.link.kill(&kill, &Parameters::default())?;
                 verdict?;
             }
         }
@@ -133,9 +131,8 @@ impl Worker<'_> {
     pub fn outlast_earlier_runs(&self) -> Result<()> {
         let is_own = format!("startsWith(query_id, {})", quote_literal(&self.prefix()));
         if self.job.step.kind == DataStepKind::Rebuild {
-            self.link.read(&format!(
-                "KILL QUERY WHERE {is_own} AND query_kind IN ('Insert', 'Select')"
-            ))?;
+            let kill = format!("KILL QUERY WHERE {is_own} AND query_kind IN ('Insert', 'Select')");
+            self.link.kill(&kill, &Parameters::default())?;
         }
         let running = format!("SELECT query_id FROM {} WHERE {is_own}", self.link.processes());
         self.outlast(&running, Duration::MAX).map(drop)
