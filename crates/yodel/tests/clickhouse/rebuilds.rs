@@ -15,12 +15,13 @@ use crate::runs::*;
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub engine: &'static str,
+    pub settings: &'static str,
     pub around: &'static str,
     /// The table that the application writes to.
     pub entry: &'static str,
 }
 
-pub const PLAIN: Layout = Layout { engine: "MergeTree", around: "", entry: "t" };
+pub const PLAIN: Layout = Layout { engine: "MergeTree", settings: "", around: "", entry: "t" };
 const FED: Layout = Layout {
     around: "CREATE TABLE head AS t ENGINE = MergeTree ORDER BY id;
         CREATE MATERIALIZED VIEW feeds TO t AS SELECT id, k, at, n FROM head;",
@@ -33,6 +34,8 @@ pub const CHAINED: Layout = Layout {
         CREATE MATERIALIZED VIEW follows TO sink AS SELECT id, k, at, n FROM t;",
     ..FED
 };
+/// It cannot be given block numbers, as on newer servers no table can.
+const UNNUMBERED: Layout = Layout { settings: "SETTINGS enable_block_offset_column = 1", ..PLAIN };
 pub const SUMMING: Layout = Layout { engine: "SummingMergeTree(n)", ..PLAIN };
 const AGGREGATING: Layout = Layout { engine: "AggregatingMergeTree", ..PLAIN };
 pub const REPLACING: Layout = Layout { engine: "ReplacingMergeTree", ..PLAIN };
@@ -41,15 +44,18 @@ impl Layout {
     pub fn schema(&self, key: &str) -> String {
         format!(
             "CREATE TABLE t (id UInt64, k UInt8, at Date, n SimpleAggregateFunction(sum, UInt64)) \
-             ENGINE = {} PARTITION BY toYear(at) ORDER BY {key};\n{}",
-            self.engine, self.around
+             ENGINE = {} PARTITION BY toYear(at) ORDER BY {key} {};\n{}",
+            self.engine, self.settings, self.around
         )
     }
 }
 
-/// An engine of its own, as a swap waits for every insert on its server.
+thread_local! {
+    /// An engine for each test, as a swap waits for every insert on its server.
+    static SERVER: Server = Server::start(YODEL, "", None);
+}
+
 pub struct Scene {
-    _server: Server,
     pub database: Database,
     pub tap: Tap,
     pub project: Project,
@@ -66,8 +72,7 @@ const KEYS: u64 = 7;
 
 impl Scene {
     pub fn new(layout: Layout) -> Self {
-        let server = Server::start(YODEL, "", None);
-        let database = server.database();
+        let database = SERVER.with(Server::database);
         let tap = Tap::on(&database);
         let project = database.project_at(tap.url(), "");
         project.migrate_to("first", &layout.schema("(id, k, at)"));
@@ -77,7 +82,7 @@ impl Scene {
             layout.entry
         ));
         let id = project.migrate_to("key", &layout.schema("(k, id, at)"));
-        Self { _server: server, database, tap, project, id, layout, written: AtomicU64::new(0) }
+        Self { database, tap, project, id, layout, written: AtomicU64::new(0) }
     }
 
     /// The next write. Its date is long past.
@@ -216,8 +221,8 @@ fn a_table_between_views_survives_a_kill_before_every_write() {
 }
 
 #[test]
-fn tables_that_merge_rows_or_are_fed_survive_kills() {
-    for layout in [SUMMING, AGGREGATING, REPLACING, FED] {
+fn tables_that_are_held_or_fed_survive_kills() {
+    for layout in [SUMMING, AGGREGATING, REPLACING, FED, UNNUMBERED] {
         survives_a_kill_before_every(5, layout);
     }
 }

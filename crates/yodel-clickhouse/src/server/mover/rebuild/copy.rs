@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use yodel_core::data::Receipt;
 use yodel_core::{Error, Result};
 
-use super::shape::merges_change_rows;
+use super::shape::{is_on, keeps_block_numbers, merges_change_rows};
 use super::{COPY, TAIL, Work};
+use crate::http::{Record, code};
 use crate::model::{CONSTRAINT, Clause};
 use crate::server::mover::loans::{self, BLOCK_NUMBERS, HOLD};
 use crate::server::mover::{drop_statement, is_table};
@@ -21,8 +22,6 @@ const UNIT_BYTES: u64 = 256 << 20;
 const CROWDED_PARTS: u64 = 900;
 /// A round that takes no longer than this has caught up with the writers.
 const SHORT_ROUND: Duration = Duration::from_millis(500);
-/// After this many rounds, more will not get shorter.
-const MOST_ROUNDS: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sums {
@@ -74,15 +73,23 @@ impl Work<'_> {
         self.save()
     }
 
-    /// Merges would fold rows across the last block that was copied, so those tables are held.
+    /// Merges are held where they would fold rows across the last block that was copied, or would
+    /// lose the rows' block numbers.
     pub fn borrow_settings(&self) -> Result<()> {
-        let hold = merges_change_rows(&self.shape.old).then_some(HOLD);
-        for statement in [BLOCK_NUMBERS]
-            .into_iter()
-            .chain(hold)
-            .filter_map(|loan| loans::borrow(&self.shape.old, loan))
+        let old = &self.shape.old;
+        // With offsets on too, old rows that share a block number could be updated as one.
+        let numbering =
+            loans::borrow(old, BLOCK_NUMBERS).filter(|_| !is_on(old, "enable_block_offset_column"));
+        let is_numbered = keeps_block_numbers(old)
+            || match numbering.map(|statement| self.worker.link.read(&statement)) {
+                // Newer servers take the setting only when a table is made.
+                Some(Err(failure)) if failure.is(&[code::BAD_ARGUMENTS]) => false,
+                answer => answer.transpose()?.is_some(),
+            };
+        if let Some(hold) =
+            loans::borrow(old, HOLD).filter(|_| merges_change_rows(old) || !is_numbered)
         {
-            self.worker.ask(&statement)?;
+            self.worker.ask(&hold)?;
         }
         let merges = format!(
             "SELECT concat('the merge of ', result_part_name) FROM system.merges WHERE {}",
@@ -146,7 +153,8 @@ impl Work<'_> {
 
     /// Fails if held merges are about to hurt the writers.
     pub fn refuse_crowding(&self) -> Result<()> {
-        if self.phase == TAIL || !merges_change_rows(&self.shape.old) {
+        let old = &self.shape.old;
+        if self.phase == TAIL || keeps_block_numbers(old) && !merges_change_rows(old) {
             return Ok(());
         }
         let crowded = self.worker.link.read(&format!(
@@ -174,16 +182,18 @@ impl Work<'_> {
         }
     }
 
-    /// Copies all that has arrived, until little arrives meanwhile.
+    /// Copies all that has arrived, until the rounds are short or get no shorter.
     pub fn catch_up(&mut self) -> Result<()> {
-        for _ in 0..MOST_ROUNDS {
+        let mut previous = Duration::MAX;
+        loop {
             let started = Instant::now();
             self.copy_round()?;
-            if started.elapsed() < SHORT_ROUND {
-                break;
+            let took = started.elapsed();
+            if took < SHORT_ROUND || took > previous / 2 {
+                return Ok(());
             }
+            previous = took;
         }
-        Ok(())
     }
 
     /// Finishes the round that is open, or copies all that has arrived.
@@ -346,7 +356,7 @@ impl Work<'_> {
     fn sums(&self, select: &str) -> Result<(Sums, u64)> {
         let rows =
             self.worker.ask_with(select, Parameters::default(), &|| self.refuse_crowding())?;
-        let read = |row: &crate::http::Record| {
+        let read = |row: &Record| {
             Some((Sums { rows: row.number(0)?, hash: row.number(1)? }, row.number(2)?))
         };
         rows.first().and_then(read).ok_or_else(|| Error::new("the server gave no sums"))

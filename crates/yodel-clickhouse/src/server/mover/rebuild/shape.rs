@@ -106,3 +106,15 @@ pub fn merges_change_rows(table: &Object) -> bool {
         || table.get(Clause::Ttl).is_some_and(removes_rows)
         || table.columns.iter().any(|column| column.clauses.has(Clause::Ttl))
 }
+
+pub fn is_on(table: &Object, setting: &str) -> bool {
+    table
+        .settings
+        .get(setting)
+        .is_some_and(|value| ["1", "true"].contains(&value.trim_matches('\'')))
+}
+
+pub fn keeps_block_numbers(table: &Object) -> bool {
+    is_on(table, "enable_block_number_column")
+        || is_on(table, "allow_experimental_block_number_column")
+}

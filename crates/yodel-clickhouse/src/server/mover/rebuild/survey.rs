@@ -4,7 +4,7 @@ use yodel_core::data::{Receipts, Survey};
 use yodel_core::history::DECLARED_RUN;
 use yodel_core::{Error, Exit, Result};
 
-use super::shape::{Shape, merges_change_rows};
+use super::shape::{Shape, keeps_block_numbers, merges_change_rows};
 use super::writers::Writers;
 use super::{Rebuild, merging};
 use crate::server::mover::loans::{self, HOLD};
@@ -52,6 +52,8 @@ impl Rebuild<'_> {
             ));
         } else if merges_change_rows(&old) {
             survey.notes.push(format!("the merges of {} are held until the swap", self.table));
+        } else if !keeps_block_numbers(&old) {
+            survey.notes.push(format!("the merges of {} are held too, if the server cannot turn on enable_block_number_column for it", self.table));
         }
         survey.obstacles.extend(writers.obstacle(self.link, fences, false)?);
         if state.source.is_empty() {
