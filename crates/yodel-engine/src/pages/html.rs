@@ -18,11 +18,7 @@ pub struct Page<'a> {
 
 pub fn anchor(object: &ObjectId) -> String {
     let is_plain = object.name.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c));
-    let name = if is_plain {
-        object.name.clone()
-    } else {
-        hash::short(&hash::of_bytes(object.name.as_bytes())).to_owned()
-    };
+    let name = if is_plain { object.name.clone() } else { hash::short(&object.name) };
     format!("{}-{name}", object.kind.replace(' ', "-"))
 }
 
