@@ -69,6 +69,11 @@ impl Launch {
 
     /// An empty engine, which ends when the value is dropped or this process dies.
     pub fn scratch(&self) -> Result<ScratchEngine> {
+        // Another program may take the free port before the engine listens on it.
+        self.on_a_free_port().or_else(|_| self.on_a_free_port())
+    }
+
+    fn on_a_free_port(&self) -> Result<ScratchEngine> {
         let folder = tempfile::Builder::new().prefix("yodel-clickhouse-").tempdir();
         let folder = folder.map_err(Error::io("write in", &env::temp_dir()))?;
         let port = local::free_port()?;

@@ -138,7 +138,7 @@ fn a_host_that_fails_is_named_and_the_step_is_not_recorded_as_done() {
 #[test]
 fn a_host_that_times_out_is_waited_for_and_nothing_is_sent_twice() {
     let cluster = Cluster::start(YODEL, 2);
-    let (database, project) = with_events_on(&cluster, "scan_timeout = \"4s\"");
+    let (database, project) = with_events_on(&cluster, "scan_timeout = \"1s\"");
     cluster.shard(1, &database).execute(TWO_EVENTS);
     project.hand_written("count-up", COUNT_UP);
     cluster.stall(1);
